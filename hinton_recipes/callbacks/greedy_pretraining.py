@@ -1,0 +1,46 @@
+"""Pretraining as part of `fit`."""
+
+import copy
+import inspect
+from typing import Any
+
+import keras
+
+from hinton_recipes.pretraining import PretrainingResult, pretrain
+
+
+class GreedyPretraining(keras.callbacks.Callback):
+    """Calls `hr.pretrain` on the model before its first training step.
+
+    A second or resumed `fit` is never pretrained over. Put this before any
+    callback that reads the weights in `on_epoch_begin`.
+
+    Args:
+        x: Inputs, with or without labels.
+        *args: As in `hr.pretrain`.
+        **kwargs: As in `hr.pretrain`.
+
+    Attributes:
+        result: What `hr.pretrain` returned, or `None` if it has not run.
+    """
+
+    def __init__(self, x: Any, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        inspect.signature(pretrain).bind(None, x, *args, **kwargs)
+        self._args, self._kwargs = (x, *args), kwargs
+        self.result: PretrainingResult | None = None
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        # `on_train_begin` would overwrite what `BackupAndRestore` restores.
+        # Hyperband restores weights but not the optimizer, so `iterations == 0`
+        # alone would pretrain over a resumed trial.
+        if epoch or int(self.model.optimizer.iterations):
+            return
+        model = getattr(self.model, "wrapped", self.model)
+        # Compiling again, as fine-tuning does, resets the optimizer too.
+        if self.result is None or self.result.model is not model:
+            self.result = pretrain(model, *self._args, **self._kwargs)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "GreedyPretraining":
+        # The tuner copies callbacks, and a `tf.data.Dataset` cannot be copied.
+        return copy.copy(self)

@@ -1,0 +1,1 @@
+"""Reading, describing, splitting and batching data."""

@@ -1,0 +1,113 @@
+"""Decides what kind of structure the inputs have."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hinton_recipes import checks
+
+# For each modality, the axes between the batch and the channels.
+AXES = {
+    "series": ("steps",),
+    "audio": ("samples",),
+    "image": ("height", "width"),
+    "video": ("frames", "height", "width"),
+}
+_MAX_COLOURS = 4
+
+
+def with_channels(shape: Sequence[int | None], modality: str) -> tuple:
+    """Returns one example's shape with a channel axis last, or refuses it.
+
+    >>> with_channels((28, 28), "image")
+    (28, 28, 1)
+    """
+    checks.one_of("modality", modality, AXES)
+    axes, shape = AXES[modality], tuple(shape)
+    if len(shape) not in (len(axes), len(axes) + 1):
+        raise ValueError(
+            f"One example of modality {modality!r} must have shape "
+            f"`({', '.join(axes)}, channels)`, with or without the channels. "
+            f"Received: {shape}. Leave out the batch axis, or change `modality=`."
+        )
+    if len(shape) == len(axes):
+        return (*shape, 1)
+    # A video's first axis may be short because it has few frames.
+    candidates = {"video": shape[:2], "series": ()}.get(modality, shape[:1])
+    few = [i for i, size in enumerate(candidates) if size and size <= _MAX_COLOURS]
+    if few and (shape[-1] or 0) > _MAX_COLOURS:
+        raise ValueError(
+            f"Expected channels last: `({', '.join(axes)}, channels)`. Received: "
+            f"{shape}, which looks channels-first. Pass "
+            f"`np.moveaxis(x, {few[-1] + 1}, -1)`."
+        )
+    return shape
+
+
+def from_shape(shape: Sequence[int | None], sample_rate: int | None) -> str:
+    """Returns the modality of examples of this shape, channel axis included."""
+    if sample_rate is not None:
+        return "audio"
+    if not 1 <= len(shape) <= 4:
+        raise ValueError(
+            "One example must have shape `(steps, channels)`, `(height, width, "
+            "channels)` or `(frames, height, width, channels)`. Received: "
+            f"{tuple(shape)}. Leave out the batch axis, or pass `modality='table'`."
+        )
+    return ("series", "series", "image", "video")[len(shape) - 1]
+
+
+def check_sample_rate(modality: str, sample_rate: int | None) -> None:
+    """Refuses audio with no sample rate, and a sample rate for anything else."""
+    if (modality == "audio") != (sample_rate is not None):
+        raise ValueError(
+            "Audio needs `sample_rate=`, in samples a second, and nothing else takes "
+            f"it. Received: modality={modality!r}, sample_rate={sample_rate}."
+        )
+    if sample_rate is not None:
+        checks.count("sample_rate", sample_rate, minimum=100)
+
+
+def _locality(x: np.ndarray, axis: int) -> float:
+    """Returns how much more alike neighbours along `axis` are than far positions."""
+    size = x.shape[axis]
+    if size < 5:
+        return 0.0
+    x = np.moveaxis(x, axis, 0).reshape(size, -1)
+    x = x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-30)
+    far = size // 3 + 1
+    return float((x[1:] * x[:-1]).sum(1).mean() - (x[far:] * x[:-far]).sum(1).mean())
+
+
+def _looks_like_audio(x: np.ndarray) -> bool:
+    """Returns whether rows are long, and swing about zero as sound does."""
+    if x.shape[1] < 2000 or x[0].size > 2 * x.shape[1]:
+        return False
+    return bool(np.median(np.abs(x.mean(1)) - 0.1 * x.std(1)) < 0)
+
+
+def infer(sample: np.ndarray, sample_rate: int | None) -> tuple[str, str]:
+    """Returns the modality of these rows, and the reason."""
+    shape = sample.shape[1:]
+    if sample_rate is not None:
+        return "audio", "a sample rate was given"
+    x = np.nan_to_num(sample[:512].astype("float64"))
+    if sample.dtype == "int16" and len(shape) in (1, 2) and _looks_like_audio(x):
+        raise ValueError(
+            f"These rows look like audio: {shape[0]:,} int16 values that swing about "
+            "zero. Pass `sample_rate=`, or `modality='series'` or `'table'`."
+        )
+    if len(shape) < 2:
+        return "table", "one axis of columns"
+    if len(shape) == 3 and min(shape) > _MAX_COLOURS:
+        if _locality(x - x.mean(0), 3) > 0.1 and shape[0] < shape[2]:
+            return "video", "grey frames, it seems; else pass modality='image'"
+        return "image", "many channels, it seems; else pass modality='video'"
+    if len(shape) > 2:
+        return from_shape(shape, None), f"examples have shape {shape}"
+
+    down, across = (_locality(x - x.mean(0), axis) for axis in (1, 2))
+    found = f"neighbours correlate {down:.2f} on axis 1 and {across:.2f} on axis 2"
+    if min(down, across) > 0.1 and max(shape) <= 4 * min(shape):
+        return "image", f"{found}; else pass modality='series'"
+    return "series", f"{found}; for grey images pass modality='image'"

@@ -1,0 +1,240 @@
+"""Turns what users pass as `x` and `y` into a `Source`, or refuses it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+from keras import tree
+
+from hinton_recipes import backend
+from hinton_recipes.data.sources import Arrays, Mapped, Rows, Source, Stream
+
+_FLOAT32_MAX = float(np.finfo("float32").max)
+
+
+def is_dataset(x: Any) -> bool:
+    """Returns whether `x` yields batches, and so carries its own labels."""
+    return isinstance(x, keras.utils.PyDataset) or backend.is_tf_dataset(x)
+
+
+def as_array(value: Any, name: str) -> np.ndarray:
+    """Returns `value` as an array of numbers, without a copy where possible."""
+    if hasattr(value, "toarray"):
+        raise ValueError(
+            f"`{name}` must be dense. Received: a sparse matrix. Pass "
+            f"`{name}.toarray()`."
+        )
+    if hasattr(value, "to_numpy") and value.to_numpy().dtype == object:
+        value = value.astype(object).where(value.notna(), np.nan)  # pandas' NA
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(
+            f"The rows of `{name}` must all have one shape. Pad them, with NaN for "
+            "missing cells. Only audio clips, given `sample_rate=`, may differ."
+        ) from error
+    if array.ndim == 0:
+        raise ValueError(
+            f"`{name}` must be an array, a batched `tf.data.Dataset` or a "
+            f"`keras.utils.PyDataset`. Received: {type(value).__name__}."
+        )
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind in "OV":  # Mixed columns, `None` for missing, bfloat16.
+        odd = (v for v in array.flat if v is not None and not hasattr(v, "__float__"))
+        if (example := next(odd, None)) is None:
+            return array.astype("float64")
+    else:
+        example = array.flat[0] if array.size else array.dtype
+    raise ValueError(
+        f"`{name}` must hold numbers, with NaN for missing ones. Received: "
+        f"{example!r}. Encode strings, categories and dates first, for example "
+        "with scikit-learn's encoders and estimators."
+    )
+
+
+def _pad(clips: np.ndarray, samples: int) -> np.ndarray:
+    padding = [(0, 0)] * clips.ndim
+    padding[1] = (0, samples - clips.shape[1])
+    return np.pad(clips, padding) if samples > clips.shape[1] else clips
+
+
+def _clips(x: Any, name: str) -> np.ndarray:
+    """Returns audio clips of any lengths as one array, padded with zeros."""
+    if not isinstance(x, list | tuple) and getattr(x, "dtype", None) != "O":
+        return as_array(x, name)
+    clips = [as_array(clip, name)[None] for clip in x]
+    longest = max((clip.shape[1] for clip in clips), default=0)
+    return np.concatenate([_pad(clip, longest) for clip in clips] or [[]])
+
+
+def _inputs(x: Any, name: str, several: bool, audio: bool) -> Any:
+    if audio:
+        return _clips(x, name)
+    if isinstance(x, dict):
+        if not several:
+            raise ValueError(
+                f"`{name}` must be one array. Received: a dict with keys {list(x)}. "
+                "Join the columns, or build a model with several inputs yourself "
+                "and use `hr.pretrain` on it."
+            )
+        return {key: as_array(part, f"{name}[{key!r}]") for key, part in x.items()}
+    if several and isinstance(x, list | tuple):
+        return tuple(as_array(part, f"{name}[{i}]") for i, part in enumerate(x))
+    return as_array(x, name)
+
+
+def _check(rows: Rows, name: str) -> None:
+    lengths = [len(array) for array in tree.flatten(rows)]
+    if len(set(lengths)) > 1:
+        raise ValueError(
+            f"`{name}`, its labels and its weights must have the same number of "
+            f"rows. Received lengths: {lengths}."
+        )
+    for array in tree.flatten(rows[0]):
+        if array.dtype.kind != "f" or not array.size:
+            continue
+        extremes = [f.reduce(array, axis=None) for f in (np.fmin, np.fmax)]
+        if any(abs(float(value)) > _FLOAT32_MAX for value in extremes):
+            raise ValueError(
+                f"`{name}` must be finite in float32. Received values from "
+                f"{extremes[0]} to {extremes[1]}. Replace infinities with NaN, "
+                "which counts as missing."
+            )
+    for weights in rows[2:]:
+        if weights.ndim != 1 or not (np.isfinite(weights) & (weights >= 0)).all():
+            raise ValueError(
+                "`sample_weight` must be one finite, non-negative number a row. "
+                f"Received: shape {weights.shape}, least value {weights.min()}."
+            )
+
+
+def _batches(dataset: Any, name: str) -> Iterator[Any]:
+    if backend.is_tf_dataset(dataset):
+        endless = int(dataset.cardinality()) == -1
+        if any(spec.shape.rank == 0 for spec in tree.flatten(dataset.element_spec)):
+            raise ValueError(
+                f"`{name}` must yield batches. Received: a data set of single rows. "
+                "Call `.batch(32)` on it."
+            )
+        batches = dataset.as_numpy_iterator()
+    else:
+        endless = dataset.num_batches is None
+        batches = (dataset[index] for index in range(dataset.num_batches or 0))
+    if endless:
+        raise ValueError(
+            f"`{name}` must end. Received: an endless data set. Leave out "
+            "`.repeat()`, or call `.take(num_batches)`."
+        )
+    return batches
+
+
+def read(
+    x: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    name: str = "x",
+    labeled: bool = True,
+    several: bool = False,
+    audio: bool = False,
+) -> Source:
+    """Returns the checked rows of arrays or of a data set.
+
+    Args:
+        x: Arrays, a `tf.data.Dataset` or a `keras.utils.PyDataset`.
+        y: Labels, unless `x` is a data set.
+        sample_weight: Weights, unless `x` is a data set.
+        name: What error messages call `x`.
+        labeled: Whether labels are required. If not, they are dropped.
+        several: Whether `x` may be a dict or list with one array for each input.
+        audio: Whether rows may differ in length. They are padded with zeros.
+    """
+
+    def convert(x: Any, y: Any, weights: Any) -> Rows:
+        rows: Rows = (_inputs(x, name, several, audio),)
+        if labeled and y is None:
+            raise ValueError(
+                f"`{name}` has no labels. Pass `y`, or a data set of `(x, y)` batches."
+            )
+        if labeled:
+            rows += (as_array(y, "y"),)
+        if labeled and weights is not None:
+            rows += (as_array(weights, "sample_weight").astype("float32"),)
+        _check(rows, name)
+        return rows
+
+    def chunks() -> Iterator[Rows]:
+        for batch in _batches(x, name):
+            parts = batch if isinstance(batch, tuple) else (batch,)
+            yield convert(*keras.utils.unpack_x_y_sample_weight(parts))
+
+    source: Source
+    if isinstance(x, Source):
+        source = x
+    elif not is_dataset(x):
+        source = Arrays(convert(x, y, sample_weight))
+    elif y is not None or sample_weight is not None:
+        raise ValueError(
+            f"With a data set as `{name}`, leave out `y` and `sample_weight`: it "
+            "must yield `(x, y)` or `(x, y, sample_weight)` batches."
+        )
+    elif audio:
+        longest = max((chunk[0].shape[1] for chunk in chunks()), default=0)
+        source = Stream(lambda: ((_pad(c[0], longest), *c[1:]) for c in chunks()))
+    else:
+        source = Stream(chunks)
+    if not source.num_rows or not tree.flatten(source.first)[0].size:
+        raise ValueError(f"`{name}` must have rows and columns. Received: no values.")
+    return source
+
+
+def read_unlabeled(x: Any, audio: bool) -> Source | None:
+    """Returns the rows of an `unlabeled=` argument, or `None` if there are none."""
+    if x is None or (isinstance(x, list) and not x) or getattr(x, "size", 1) == 0:
+        return None
+    return read(x, name="unlabeled", labeled=False, audio=audio)
+
+
+def equally_long(*clips: Source) -> list[Source]:
+    """Returns sources of audio, all padded to the longest."""
+    longest = max(source.first[0].shape[1] for source in clips)
+    return [Mapped(source, lambda x: _pad(x, longest)) for source in clips]
+
+
+def _fitted(array: np.ndarray, tensor: Any) -> np.ndarray:
+    """Returns `array` in the shape and dtype of the model input `tensor`."""
+    shape = array.shape
+    if len(shape) == len(tensor.shape) - 1:
+        shape = (*shape, 1)
+    elif len(shape) == len(tensor.shape) + 1 and shape[-1] == 1:
+        shape = shape[:-1]
+    sizes = zip(tensor.shape[1:], shape[1:], strict=False)
+    if len(shape) != len(tensor.shape) or any(a not in (None, b) for a, b in sizes):
+        raise ValueError(
+            f"The model's input {tensor.name!r} takes rows of shape "
+            f"{tensor.shape[1:]}. Received: {array.shape[1:]}."
+        )
+    return array.reshape(shape).astype(tensor.dtype, copy=False)
+
+
+def read_for(inputs: Any, x: Any, y: Any = None, labeled: bool = False) -> Source:
+    """Returns the rows of `x`, arranged as a model with these `inputs` takes them."""
+    tensors = tree.flatten(inputs)
+    names = sorted(inputs) if isinstance(inputs, dict) else [t.name for t in tensors]
+
+    def arrange(x: Any) -> Any:
+        parts = tree.flatten(x)
+        if isinstance(x, dict) and (len(x) > 1 or len(names) > 1):
+            parts = [x[name] for name in names if name in x]
+        if len(parts) != len(tensors):
+            found = list(x) if isinstance(x, dict) else f"{len(parts)} arrays"
+            raise ValueError(f"The model's inputs are {names}. Received: {found}.")
+        return tree.pack_sequence_as(inputs, list(map(_fitted, parts, tensors)))
+
+    several = tree.is_nested(inputs) or isinstance(x, dict) or is_dataset(x)
+    source = read(x, y, labeled=labeled, several=several)
+    if not labeled:
+        return Mapped(source, lambda rows: (arrange(rows[0]),), whole_rows=True)
+    return Mapped(source, arrange)

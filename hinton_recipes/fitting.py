@@ -1,0 +1,139 @@
+"""Fits a built model by its plan."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from hinton_recipes import backend, building, objectives, selection
+from hinton_recipes.callbacks import GreedyPretraining
+from hinton_recipes.data import sources
+from hinton_recipes.data.examples import Examples
+from hinton_recipes.data.sources import Rows, Source
+from hinton_recipes.plans import Plan
+from hinton_recipes.schedule import WarmUpAndDecay
+from hinton_recipes.seeds import Seeds
+from hinton_recipes.wrapping import Wrapper
+
+_RATE_CALLBACKS = (
+    keras.callbacks.LearningRateScheduler,
+    keras.callbacks.ReduceLROnPlateau,
+)
+# The share of the peak rate that the returned model is left with.
+_LATER_RATE = 0.1
+
+
+class _StopIfNotFinite(keras.callbacks.Callback):
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if not math.isfinite(logs["loss"]):
+            raise FloatingPointError(
+                f"The loss became {logs['loss']} in epoch {epoch + 1}. Lower the "
+                "plan's `learning_rate`, and check any loss or weights of your own."
+            )
+
+
+def _callbacks(
+    plan: Plan, data: Examples, theirs: Sequence[Any], verbose: Any, seed: int
+) -> list[keras.callbacks.Callback]:
+    ours: list[keras.callbacks.Callback] = [_StopIfNotFinite()]
+    if not any(isinstance(callback, _RATE_CALLBACKS) for callback in theirs):
+        ours.append(WarmUpAndDecay(plan.learning_rate, plan.epochs))
+    if plan.pretrain:
+        epochs = min(plan.pretrain_steps, 4)
+        pretraining = GreedyPretraining(
+            data.unlabeled or data.training,
+            epochs=epochs,
+            steps_per_epoch=plan.pretrain_steps // epochs,
+            corruption=plan.corruption,
+            verbose=verbose,
+            seed=seed,
+        )
+        ours.append(pretraining)
+    return ours
+
+
+def _batches(
+    parts: dict[str, Source], plan: Plan, wrapped: bool, seed: int
+) -> Iterator[Rows]:
+    sizes = {"labeled": plan.batch_size, "unlabeled": plan.unlabeled_batch_size}
+    feeds = [
+        source.batches(backend.divisible(sizes[name]), seed + number)
+        for number, (name, source) in enumerate(parts.items())
+    ]
+    for batches in zip(*feeds, strict=True):
+        x = {name: batch[0] for name, batch in zip(parts, batches, strict=True)}
+        yield (x if wrapped else x["labeled"], *batches[0][1:])
+
+
+def _validation(rows: Source, wrapper: Wrapper | None, plan: Plan) -> Any:
+    if wrapper and plan.sample_rate:
+        rows = rows.map(lambda x: {"labeled": wrapper.store(x)})
+    size = min(4 * plan.batch_size, rows.num_rows)
+    size = max(size - size % backend.num_replicas(), backend.num_replicas())
+    return lambda: sources.rebatch(rows.chunks(), size)
+
+
+def fit(
+    model: keras.Model,
+    plan: Plan,
+    data: Examples,
+    *,
+    loss: Any = None,
+    metrics: Any = None,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
+    verbose: Any = "auto",
+) -> keras.callbacks.History:
+    """Pretrains, trains and calibrates `model`, which `build(plan)` made."""
+    seeds = Seeds(plan.seed)
+    parts = {"labeled": data.training}
+    if plan.consistency and data.unlabeled:
+        parts["unlabeled"] = data.unlabeled
+    wrapper = None
+    if plan.sample_rate or plan.adversarial_step or len(parts) > 1:
+        wrapper = Wrapper(model, plan)
+        if plan.sample_rate:
+            parts = {name: part.map(wrapper.store) for name, part in parts.items()}
+
+    final = building.compile_arguments(plan, loss, metrics)
+    during = dict(final)
+    smoothed = plan.task == "classification" and plan.label_smoothing
+    # Without held-out rows, nothing could undo the smoothing.
+    if smoothed and loss is None and data.validation:
+        during["loss"] = objectives.SmoothedCrossentropy(
+            plan.label_smoothing, data.class_shares(plan.targets)
+        )
+    steps = math.ceil(plan.rows_per_epoch / plan.batch_size)
+    updates = 0 if plan.filters else model.count_params() * steps * plan.epochs
+    trainer = wrapper or model
+    trainer.compile(
+        model.optimizer, **during, **backend.compile_options(steps, updates)
+    )
+
+    best = selection.BestEpoch(model)
+    ours = _callbacks(plan, data, callbacks, verbose, seeds())
+    if not any(getattr(c, "restore_best_weights", False) for c in callbacks):
+        ours.append(best)
+    if wrapper:
+        ours.append(wrapper.ramp())
+    order = seeds()
+    history = backend.fit(
+        trainer,
+        lambda: _batches(parts, plan, wrapper is not None, order),
+        data.validation and _validation(data.validation, wrapper, plan),
+        epochs=plan.epochs,
+        steps_per_epoch=steps,
+        callbacks=[*ours, *callbacks],
+        verbose=verbose,
+    )
+
+    if data.validation:
+        selection.finish(model, plan, data.validation, best, own_loss=loss is not None)
+    if not all(np.isfinite(weights).all() for weights in model.get_weights()):
+        raise FloatingPointError("The weights are not finite. Lower `learning_rate`.")
+    model.optimizer.learning_rate = plan.learning_rate * _LATER_RATE
+    model.compile(model.optimizer, **final)
+    history.set_model(model)
+    model.history = history
+    return history

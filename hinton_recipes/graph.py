@@ -1,0 +1,195 @@
+"""A model as a flat list of calls, in which any tensor can be computed.
+
+`keras.Model(outer.inputs, inner.output)` fails for a layer of a nested model,
+and calling a user's layer on a symbolic tensor changes that layer. `Graph`
+sees through nesting and leaves the model as it was.
+"""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import keras
+from keras import KerasTensor, tree
+
+from hinton_recipes.backend import Tensor
+
+
+def _tensors(structure: Any) -> list[KerasTensor]:
+    return [x for x in tree.flatten(structure) if isinstance(x, KerasTensor)]
+
+
+def _substitute(structure: Any, values: dict[int, Any]) -> Any:
+    return tree.map_structure(
+        lambda x: values[id(x)] if isinstance(x, KerasTensor) else x, structure
+    )
+
+
+def _bind(structure: Any, values: Any) -> dict[int, Any]:
+    pairs = zip(tree.flatten(structure), tree.flatten(values), strict=True)
+    return {id(tensor): value for tensor, value in pairs}
+
+
+def _like(structure: Any) -> Any:
+    return tree.map_structure(
+        lambda x: KerasTensor(x.shape, x.dtype, name=x.name), structure
+    )
+
+
+class _StandIn(keras.Operation):
+    """Takes a layer's place while `clone_model` walks a model."""
+
+    def __init__(self) -> None:
+        super().__init__(name="stand_in")
+
+    def compute_output_spec(self, inputs: Any) -> Any:
+        return _like(self.outputs)
+
+
+@dataclasses.dataclass(eq=False)
+class Call:
+    """One use of a layer, or of a bare operation such as `x + y`."""
+
+    layer: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    output: Any
+
+    @property
+    def inputs(self) -> list[KerasTensor]:
+        return _tensors((self.args, self.kwargs))
+
+
+class Graph:
+    """The calls of a Sequential or Functional model, in order, nesting removed.
+
+    Attributes:
+        input: The model's inputs, in the model's own structure.
+        output: Its outputs.
+        calls: Each call comes after those that it reads from.
+    """
+
+    def __init__(self, model: keras.Model) -> None:
+        if not isinstance(model, keras.Sequential | keras.Function):
+            raise ValueError(
+                "Expected a Sequential or Functional model. Received: "
+                f"{type(model).__name__}, which has no graph of layers to follow. "
+                "For a subclassed model, pass a `keras.Sequential` or a "
+                "`keras.Model(inputs, outputs)` made of the same layers: the two "
+                "share their weights."
+            )
+        if not model.built:
+            raise ValueError(
+                f"Model {model.name!r} is not built. Start it with "
+                "`keras.Input(shape)`, or call `model.build(input_shape)`."
+            )
+        self.calls: list[Call] = []
+        is_sequential = isinstance(model, keras.Sequential)
+        self.input = _like(model.inputs[0] if is_sequential else model.input)
+        self.output = self._add(model, self.input)
+        self._makers = {id(t): c for c in self.calls for t in _tensors(c.output)}
+
+    def _add(self, layer: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(layer, keras.Sequential):
+            x = args[0]
+            for inner in layer.layers:
+                x = self._add(inner, x)
+            return x
+        if isinstance(layer, keras.Function):
+            return self._add_functional(layer, args[0])
+        output = _like(layer.compute_output_spec(*args, **kwargs))
+        self.calls.append(Call(layer, args, kwargs, output))
+        return output
+
+    def _add_functional(self, model: keras.Model, inputs: Any) -> Any:
+        stand_ins = tree.map_structure(
+            lambda x: keras.Input(batch_shape=x.shape, dtype=x.dtype, name=x.name),
+            model.input,
+        )
+        ours = _bind(stand_ins, inputs)
+
+        def record(layer: Any, *args: Any, **kwargs: Any) -> Any:
+            stand_in = _StandIn()
+            stand_in.name = f"call_{len(ours)}"
+            stand_in.outputs = self._add(
+                layer, *_substitute(args, ours), **_substitute(kwargs, ours)
+            )
+            outputs = stand_in(_tensors((args, kwargs)))
+            ours.update(_bind(outputs, stand_in.outputs))
+            return outputs
+
+        # An uncompiled view: cloning would also rebuild the user's loss.
+        view = keras.Model(model.input, model.output)
+        clone = keras.models.clone_model(
+            view, stand_ins, clone_function=lambda layer: layer, call_function=record
+        )
+        return _substitute(clone.output, ours)
+
+    def call_of(self, name: str) -> Call:
+        """Returns the first call of the layer with this name."""
+        return next(call for call in self.calls if call.layer.name == name)
+
+    def readers(self, tensor: KerasTensor) -> list[Call]:
+        """Returns the calls that take `tensor` as an input."""
+        return [c for c in self.calls if any(t is tensor for t in c.inputs)]
+
+    def upstream(
+        self, wanted: Any, known: Any = ()
+    ) -> tuple[list[Call], list[KerasTensor]]:
+        """Returns the calls that lead from `known` to `wanted`, in order, and
+        the model inputs that they need besides."""
+        seen = {id(tensor) for tensor in _tensors(known)}
+        needed, inputs, pending = set(), [], _tensors(wanted)
+        while pending:
+            tensor = pending.pop()
+            if id(tensor) in seen:
+                continue
+            seen.add(id(tensor))
+            if call := self._makers.get(id(tensor)):
+                needed.add(call)
+                pending += call.inputs
+            else:
+                inputs.append(tensor)
+        return [call for call in self.calls if call in needed], inputs
+
+    def run(
+        self, wanted: Any, known: Any, values: Any, training: bool | None = False
+    ) -> Tensor:
+        """Computes the tensors `wanted`, given `values` for the tensors `known`.
+
+        `training=None` leaves the mode to the caller, for building a model.
+        """
+        computed = _bind(known, values)
+        for call in self.upstream(wanted, known)[0]:
+            args, kwargs = _substitute((call.args, call.kwargs), computed)
+            if isinstance(call.layer, keras.Layer) and training is not None:
+                kwargs = {**kwargs, "training": training}
+            computed.update(_bind(call.output, call.layer(*args, **kwargs)))
+        return _substitute(wanted, computed)
+
+
+def activation_name(layer: Any) -> str:
+    """Returns the nonlinearity that `layer` applies: "linear" if it has none."""
+    if isinstance(layer, keras.layers.ReLU):
+        plain = layer.max_value is None and not layer.threshold
+        return "relu" if plain else "bounded_relu"
+    function = getattr(layer, "activation", None)
+    if function is not None:
+        return getattr(function, "__name__", None) or activation_name(function)
+    # Activation layers, and the operations behind `keras.ops.relu(x)`.
+    name = type(layer).__name__.lower()
+    known = {"relu", "relu6", "leakyrelu", "prelu", "elu", "selu", "gelu", "silu"}
+    return name if name in known | {"sigmoid", "tanh", "softmax"} else "linear"
+
+
+def has_kernel(layer: Any) -> bool:
+    """Returns whether `layer` mixes its inputs through a matrix of weights."""
+    weights: Iterable[Any] = getattr(layer, "weights", ())
+    return any(len(w.shape) > 1 and "kernel" in w.name for w in weights)
+
+
+def hidden_calls(graph: Graph) -> list[Call]:
+    """Returns the calls of layers with a kernel that feed another such layer."""
+    calls = [call for call in graph.calls if has_kernel(call.layer)]
+    feeding = set(graph.upstream([call.inputs for call in calls])[0])
+    return [call for call in calls if call in feeding]

@@ -1,0 +1,129 @@
+"""The losses and metrics that planned models are compiled with."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import metrics, ops
+
+from hinton_recipes.backend import Tensor
+
+_register = keras.saving.register_keras_serializable("hinton_recipes")
+
+_BINARY_METRICS = (
+    metrics.AUC,
+    metrics.BinaryAccuracy,
+    metrics.BinaryCrossentropy,
+    metrics.BinaryIoU,
+    metrics.FalseNegatives,
+    metrics.FalsePositives,
+    metrics.Precision,
+    metrics.PrecisionAtRecall,
+    metrics.Recall,
+    metrics.RecallAtPrecision,
+    metrics.SensitivityAtSpecificity,
+    metrics.SpecificityAtSensitivity,
+    metrics.TrueNegatives,
+    metrics.TruePositives,
+)
+
+
+@_register
+class ScaledSquaredError(keras.losses.Loss):
+    """Mean squared error in units of `scale`, which has one value a target.
+
+    Dollars and millimetres then train alike, and weigh alike side by side.
+    """
+
+    def __init__(self, scale: Sequence[float], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.scale = np.asarray(scale, "float32")
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        error = ops.reshape(y_true, (-1, self.scale.size)) - y_pred
+        return ops.mean(ops.square(error / self.scale), axis=-1)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "scale": self.scale.tolist()}
+
+
+@_register
+class SmoothedCrossentropy(keras.losses.Loss):
+    """Cross-entropy against labels mixed with `smoothing` parts of `prior`.
+
+    Mixing in the class frequencies, where Keras mixes in equal shares, leaves a
+    rare class rare and an absent one at zero. Labels may be integers or one-hot.
+    """
+
+    def __init__(self, smoothing: float, prior: Sequence[float], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.smoothing = smoothing
+        self.prior = np.asarray(prior, "float32")
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        if len(y_true.shape) == 1 or y_true.shape[-1] == 1:
+            labels = ops.cast(ops.reshape(y_true, (-1,)), "int32")
+            y_true = ops.one_hot(labels, self.prior.size)
+        target = y_true * (1 - self.smoothing) + self.prior * self.smoothing
+        return ops.categorical_crossentropy(target, y_pred)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "smoothing": self.smoothing,
+            "prior": self.prior.tolist(),
+        }
+
+
+@_register
+class PositiveColumn(metrics.Metric):
+    """Shows a binary `metric` only column 1 of two probability columns.
+
+    Given both, `AUC` flattens them and scores a constant 0.97 at 3% positives.
+    """
+
+    def __init__(self, metric: Any, **kwargs: Any) -> None:
+        metric = metrics.get(metric)
+        super().__init__(**{"name": metric.name, **kwargs})
+        self.metric = metric
+        # Keras's callbacks and the tuner read which way is better from here.
+        self._direction = getattr(metric, "_direction", None)
+
+    def update_state(
+        self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None
+    ) -> None:
+        positive = y_true[:, -1:] if len(y_true.shape) == 2 else y_true[:, None]
+        self.metric.update_state(positive, y_pred[:, 1:], sample_weight)
+
+    def result(self) -> Tensor:
+        return self.metric.result()
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "metric": metrics.serialize(self.metric)}
+
+
+def for_two_classes(metric: Any) -> Any:
+    """Returns `metric`, wrapped in `PositiveColumn` if it is a binary one."""
+    if metric in ("accuracy", "acc", "crossentropy", "ce"):
+        return metric  # `compile` resolves these from the shapes.
+    resolved = metrics.get(metric)
+    is_binary = isinstance(resolved, _BINARY_METRICS) or (
+        isinstance(resolved, metrics.FBetaScore) and resolved.threshold is not None
+    )
+    return PositiveColumn(resolved) if is_binary else metric
+
+
+def check_loss(loss: Any, task: str) -> None:
+    """Refuses a loss that would silently misread the model's probabilities."""
+    resolved = keras.losses.get(loss)
+    name = getattr(resolved, "__name__", type(resolved).__name__)
+    if task != "regression" and getattr(resolved, "from_logits", False):
+        raise ValueError(
+            "The model gives probabilities. Received: a loss with `from_logits=True`."
+        )
+    if task == "classification" and name.lower().startswith("binary"):
+        raise ValueError(
+            "A classifier gives one column for each class, for two classes too. "
+            f"Received: {name}. Use a categorical loss, or leave `loss` out."
+        )

@@ -1,0 +1,95 @@
+"""Chooses the layers and their sizes, and counts the work of a training step."""
+
+import math
+
+import numpy as np
+
+from hinton_recipes import rules, stacks
+from hinton_recipes.data import forecasts
+from hinton_recipes.data import modality as modalities
+from hinton_recipes.planning.description import Description
+from hinton_recipes.planning.draft import Draft
+
+# The first stage's filters and the convolutions in a stage, largest first.
+_FRONTENDS = ((64, 2), (48, 2), (32, 2), (32, 1), (16, 1))
+# A frontend is too large if the budget does not allow it this many passes.
+_PASSES = {"fast": 8, "standard": 30, "best": 40}
+# From this many columns on, a table is wide enough without added features.
+_WIDE = 200
+
+
+def _frontend_shape(draft: Draft) -> tuple[int, ...]:
+    shape = modalities.with_channels(draft.input_shape, draft.modality)
+    if draft.sample_rate:
+        return (100 * shape[0] // draft.sample_rate + 100, 40)
+    return shape
+
+
+def _cost(draft: Draft) -> tuple[int, float]:
+    """Returns the first dense layer's inputs, and a row's multiplications below it."""
+    if draft.modality == "table":
+        columns = math.prod(draft.input_shape) + len(draft.scaling.flagged)
+        return columns * (draft.periodic_features + 1), 0
+    return stacks.convolutional_cost(
+        _frontend_shape(draft),
+        draft.filters,
+        draft.convolutions,
+        draft.modality,
+        keep_position=draft.task == "regression",
+    )
+
+
+def flops_per_row(draft: Draft) -> float:
+    """Returns the arithmetic of one row's forward and backward pass."""
+    inputs, multiplications = _cost(draft)
+    widths = [inputs, *draft.units, len(draft.targets.mean)]
+    return 6 * (multiplications + np.dot(widths[:-1], widths[1:]))
+
+
+def _choose_units(draft: Draft, least: int, depth: int) -> None:
+    wanted = rules.min_parameters(draft.num_examples, draft.effort)
+    inputs, outputs = _cost(draft)[0], len(draft.targets.mean)
+    width = max(least, stacks.width_for(wanted, inputs, outputs, depth))
+    reason = "ReLUs, with ten or more parameters an example"
+    if wanted < rules.MIN_PARAMETERS_PER_EXAMPLE * draft.num_examples:
+        reason = f"ReLUs; this effort's cap of {wanted:,} parameters applies"
+    draft.choose(reason, units=(width,) * depth)
+
+
+def _table(draft: Draft, data: Description) -> None:
+    columns = math.prod(draft.input_shape)
+    if columns < _WIDE and len(draft.scaling.scale) == columns:
+        draft.choose("sharp changes along one column need them", periodic_features=4)
+    least = 256 if columns < _WIDE else 512
+    _choose_units(draft, least * (2 if draft.effort == "best" else 1), 3)
+
+
+def _frontend(draft: Draft, data: Description, budget: float) -> None:
+    if draft.modality == "series" and draft.task == "regression":
+        y = data.y.reshape(len(data.y), -1).astype("float64")
+        forecast, reason = forecasts.fit(data.scaled(data.x), y)
+        draft.choose(reason, forecast=forecast)
+    shape = _frontend_shape(draft)
+    for first, convolutions in _FRONTENDS[0 if len(shape) > 2 else 3 :]:
+        filters = stacks.default_filters(shape, draft.modality, first)
+        reason = f"{draft.modality} has spatial structure; sized to the budget"
+        draft.choose(reason, filters=filters)
+        draft.choose("in each stage", convolutions=convolutions)
+        depth = max(1, rules.MIN_HIDDEN_LAYERS - len(filters) * convolutions)
+        _choose_units(draft, 256, depth)
+        passes = budget / flops_per_row(draft) / draft.num_examples
+        if (
+            passes >= _PASSES[draft.effort]
+            or (first, convolutions) == (32, 1)
+            and passes > 4
+        ):
+            break
+
+
+def choose(draft: Draft, data: Description, budget: float) -> None:
+    """Chooses the layers for a run of `budget` floating-point operations."""
+    if draft.modality == "table":
+        _table(draft, data)
+    else:
+        _frontend(draft, data, budget)
+    draft.choose("layers that read ReLUs start from HePositive", positive_weights=True)

@@ -1,0 +1,74 @@
+"""Measures the data, once, for the planner to decide from."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from hinton_recipes import backend, layers
+from hinton_recipes.data import columns, examples, neighbours, targets
+from hinton_recipes.data import modality as modalities
+from hinton_recipes.data.columns import Scaling
+from hinton_recipes.data.sources import Source
+
+_SAMPLE_ROWS = 10_000
+_NEIGHBOUR_ROWS = 2000
+
+
+@dataclasses.dataclass
+class Description:
+    """Labelled and unlabelled rows, with measurements of a fixed sample of them."""
+
+    labeled: Source
+    unlabeled: Source | None
+    sample_rate: int | None
+
+    def __post_init__(self) -> None:
+        self.x, self.y, *_ = self.labeled.sample(_SAMPLE_ROWS)
+        self.shape = self.x.shape[1:]
+        self.num_unlabeled = 0
+        if self.unlabeled:
+            audio = self.sample_rate is not None
+            self.unlabeled = examples.conform(
+                self.unlabeled, self.shape, audio, "unlabeled"
+            )
+            self.num_unlabeled = self.unlabeled.num_rows
+
+    def _arranged(self, x: np.ndarray, modality: str) -> np.ndarray:
+        """Returns `x` as it reaches the model's scaling layer."""
+        if modality == "table":
+            return x.reshape(len(x), -1)
+        x = x.reshape(len(x), *modalities.with_channels(x.shape[1:], modality))
+        if self.sample_rate:
+            clips = x[:: len(x) // 128 + 1].astype("float32")
+            return backend.to_numpy(layers.LogMel(self.sample_rate)(clips))
+        return x
+
+    def measure(self, modality: str) -> tuple[Scaling, str]:
+        """Returns the scaling, and its reason. The measurements below need it."""
+        self._modality, x = modality, self._arranged(self.x, modality)
+        if modality == "table":
+            self._scaling, reason = columns.table_scaling(x)
+        else:
+            self._scaling, reason = columns.channel_scaling(x), "each channel's own"
+        return self._scaling, reason
+
+    def scaled(self, x: np.ndarray) -> np.ndarray:
+        """Returns `x` as the network will see it."""
+        x = self._arranged(x, self._modality).astype("float32")
+        return backend.to_numpy(layers.Standardize(**vars(self._scaling))(x))
+
+    @functools.cached_property
+    def redundancy(self) -> float:
+        """The share of a table's column that the other columns explain."""
+        x = self.x
+        if self.unlabeled and len(x) < 4000:
+            x = np.concatenate([x, self.unlabeled.sample(4000)[0]])
+        return columns.redundancy(self.scaled(x[:: len(x) // 6000 + 1]))
+
+    @functools.cached_property
+    def margin(self) -> tuple[float, float]:
+        """The distance between classmates, and the further gap to other classes."""
+        some = slice(None, None, (len(self.x) - 1) // _NEIGHBOUR_ROWS + 1)
+        labels = targets.class_labels(self.y)[some]
+        return neighbours.margin(self.scaled(self.x[some]), labels)

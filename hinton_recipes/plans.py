@@ -1,0 +1,186 @@
+"""`Plan`: every choice that building and training a model needs."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+from keras import tree
+
+from hinton_recipes import checks, rules
+from hinton_recipes.data.columns import Scaling
+from hinton_recipes.data.forecasts import LinearForecast
+from hinton_recipes.data.targets import Targets
+
+FORMAT_VERSION = 1
+_RECORDS = {"scaling": Scaling, "targets": Targets, "forecast": LinearForecast}
+
+
+def _frozen(value: Any) -> Any:
+    """Returns `value` with lists as tuples and NumPy's numbers as Python's."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+
+
+@dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
+class Plan:
+    """What `hr.plan` decided. Print it for the reasons, and change it by `replace`.
+
+    Attributes:
+        task: `"classification"`, `"multilabel"` or `"regression"`.
+        modality: `"table"`, `"series"`, `"audio"`, `"image"` or `"video"`.
+        effort: The effort that the plan was made for.
+        sample_rate: Of audio, in samples a second.
+        input_shape: One raw example's shape.
+        num_examples: Labelled rows.
+        targets: The classes' shares, or the targets' means and scales.
+        scaling: How inputs are centred and scaled.
+        forecast: For series regression, the linear fit that the network corrects.
+        periodic_features: Learned cosines for each column of a table.
+        augment: `True` for small shifts, `False`, or a layer of your own, which
+            sees raw inputs with a channel axis, or for audio the log-mel frames.
+        filters: Of each convolution stage.
+        convolutions: In each stage.
+        units: Of each hidden dense layer.
+        positive_weights: Whether layers that read ReLUs start from `HePositive`.
+        input_dropout: The dropout rate before the first dense layer.
+        dropout: The rate after each hidden dense layer.
+        max_norm: If given, the longest that a unit's weight vector may grow.
+        pretrain: Whether to pretrain greedily first.
+        pretrain_steps: Batches that each layer is pretrained on.
+        corruption: The share of a layer's inputs that pretraining corrupts.
+            `None` suits it to each layer's inputs.
+        consistency: The weight of agreeing with itself on unlabelled rows.
+        adversarial_step: How far each scaled row is moved, in training, in the
+            direction that most weakens its prediction.
+        label_smoothing: Used in training only; calibration then undoes it.
+        learning_rate: Adam's peak rate.
+        batch_size: Labelled rows in a step.
+        unlabeled_batch_size: Unlabelled rows in a step, for `consistency`.
+        epochs: How many times to train for `rows_per_epoch` and then validate.
+        rows_per_epoch: Several passes over small data, part of one over large.
+        validation_fraction: The share held out, if there is no `validation_data`.
+        split: `"shuffled"`, `"ordered"` or `"groups"`.
+        seed: Makes building and training repeatable.
+        reasons: Why each choice was made, by attribute name.
+    """
+
+    task: str
+    modality: str
+    effort: str
+    sample_rate: int | None = None
+    input_shape: tuple[int, ...]
+    num_examples: int
+    targets: Targets
+    scaling: Scaling
+    forecast: LinearForecast | None = None
+    periodic_features: int = 0
+    augment: bool | keras.Layer = False
+    filters: tuple[int, ...] = ()
+    convolutions: int = 1
+    units: tuple[int, ...] = (256,) * rules.MIN_HIDDEN_LAYERS
+    positive_weights: bool = True
+    input_dropout: float = 0.0
+    dropout: float = 0.0
+    max_norm: float | None = None
+    pretrain: bool = False
+    pretrain_steps: int = 1
+    corruption: float | None = None
+    consistency: float = 0.0
+    adversarial_step: float = 0.0
+    label_smoothing: float = 0.0
+    learning_rate: float = 1e-3
+    batch_size: int = 256
+    unlabeled_batch_size: int = 256
+    epochs: int = 1
+    rows_per_epoch: int = 1
+    validation_fraction: float = 0.0
+    split: str = "shuffled"
+    seed: int | None = None
+    reasons: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False)
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            object.__setattr__(self, name, _frozen(value))
+        checks.one_of("task", self.task, checks.TASKS)
+        checks.one_of("modality", self.modality, checks.MODALITIES)
+        checks.one_of("effort", self.effort, rules.MAX_PARAMETERS)
+        checks.one_of("split", self.split, ("shuffled", "ordered", "groups"))
+        checks.one_of("pretrain", self.pretrain, (True, False))
+        checks.widths("units", self.units, 1)
+        checks.widths("filters", self.filters, self.modality != "table")
+        checks.number("learning_rate", self.learning_rate, zero=False)
+        checks.count("periodic_features", self.periodic_features, minimum=0)
+        checks.count("seed", self.seed or 0, minimum=0)
+        for name in (
+            *("convolutions", "pretrain_steps", "epochs", "rows_per_epoch"),
+            *("batch_size", "unlabeled_batch_size"),
+        ):
+            checks.count(name, getattr(self, name))
+        for name in ("input_dropout", "dropout", "label_smoothing"):
+            checks.number(name, getattr(self, name), below=1)
+        checks.number("validation_fraction", self.validation_fraction, below=1)
+        checks.number("corruption", self.corruption or 0, below=1)
+        checks.number("max_norm", self.max_norm or 0)
+        for name in ("consistency", "adversarial_step"):
+            checks.number(name, getattr(self, name))
+            if getattr(self, name) and self.task != "classification":
+                raise ValueError(f"`{name}` is for classification, not {self.task}.")
+        if not isinstance(self.augment, keras.Layer):
+            allowed = (False,) if self.modality == "table" else (True, False)
+            checks.one_of("augment", self.augment, allowed)
+
+    def replace(self, **changes: Any) -> "Plan":
+        """Returns a copy with these attributes changed, and no others.
+
+        What describes the data cannot be changed: call `hr.plan` again.
+        """
+        described = {"task", "modality", "effort", "sample_rate", "input_shape"}
+        free = [name for name in vars(self) if name not in {*described, "reasons"}]
+        for name in changes:
+            if name in described:
+                raise ValueError(
+                    f"The other choices follow from `{name}`, so it cannot be "
+                    "replaced. Call `hr.plan` again."
+                )
+            checks.one_of("The attribute", name, free)
+        reasons = {**self.reasons, **dict.fromkeys(changes, "set by you")}
+        return dataclasses.replace(self, **changes, reasons=reasons)
+
+    def get_config(self) -> dict[str, Any]:
+        """Returns the plan as a dict that `json` can write."""
+        config = {"format_version": FORMAT_VERSION, **vars(self)}
+        for name in _RECORDS:
+            config[name] = config[name] and vars(config[name]).copy()
+        if isinstance(self.augment, keras.Layer):
+            config["augment"] = keras.saving.serialize_keras_object(self.augment)
+        return tree.map_structure(lambda value: value, config)
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "Plan":
+        """Returns the plan that `get_config` described."""
+        fields = dict(config)
+        version = fields.pop("format_version", None)
+        if version != FORMAT_VERSION:
+            raise ValueError(
+                f"Expected a plan of format version {FORMAT_VERSION}. Received: "
+                f"{version}. A later one needs a newer `hinton_recipes`."
+            )
+        for name, record in _RECORDS.items():
+            if fields[name] is not None:
+                fields[name] = record(
+                    **{k: _frozen(v) for k, v in fields[name].items()}
+                )
+        if isinstance(fields["augment"], Mapping):
+            fields["augment"] = keras.saving.deserialize_keras_object(fields["augment"])
+        return cls(**fields)
+
+    def __repr__(self) -> str:
+        lines = [f"Plan for {self.num_examples:,} rows of shape {self.input_shape}"]
+        for name, value in vars(self).items():
+            if name in self.reasons:
+                shown = value.name if isinstance(value, keras.Layer) else str(value)
+                lines.append(f"  {name:<21}{shown:<17} {self.reasons[name]}")
+        return "\n".join(lines)

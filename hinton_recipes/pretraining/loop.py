@@ -1,0 +1,246 @@
+"""The one pretraining loop."""
+
+import contextlib
+import functools
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from hinton_recipes import backend, checks, measurements
+from hinton_recipes.backend import Tensor
+from hinton_recipes.blocks import Block
+from hinton_recipes.data import reading
+from hinton_recipes.data.sources import Rows, Source
+from hinton_recipes.graph import Call, Graph, activation_name
+from hinton_recipes.pretraining import choosing, unrolling
+from hinton_recipes.pretraining.denoiser import Denoiser
+from hinton_recipes.pretraining.result import LayerResult, PretrainingResult
+from hinton_recipes.schedule import WarmUpAndDecay
+from hinton_recipes.seeds import Seeds
+
+# An epoch over little data is several passes, or it would learn nothing.
+_MIN_STEPS = 48
+_SAMPLE_ROWS = 512
+_SAMPLE_VALUES = 2**19
+
+
+class _Features:
+    """A model's tensors, computed for every row or for a sample of them."""
+
+    def __init__(self, graph: Graph, source: Source) -> None:
+        self.graph, self._source, self.num_rows = graph, source, source.num_rows
+        self._known, self._stored = graph.input, source
+        values = sum(array.size for array in keras.tree.flatten(source.first))
+        rows = int(np.clip(_SAMPLE_VALUES // values, 16, _SAMPLE_ROWS))
+        self.sample = source.sample(rows)[0]
+
+    def _run(self, wanted: Any, known: Any, values: Any) -> Any:
+        return backend.to_numpy(self.graph.run(wanted, known, values))
+
+    def sampled(self, tensor: Any) -> Any:
+        return self._run(tensor, self.graph.input, self.sample)
+
+    def of(self, tensor: Any, rows_needed: int) -> Source:
+        """Returns `tensor` for every row, from the last stored one where possible."""
+        if self.graph.upstream(tensor, self._known)[1]:
+            self._known, self._stored = self.graph.input, self._source
+        run = functools.partial(self._run, tensor, self._known)
+        self._stored, self._known = self._stored.map(run, rows_needed), tensor
+        return self._stored
+
+
+def _settle(features: _Features, calls: Sequence[Call], settled: set[Call]) -> None:
+    """Sets BatchNorm statistics from clean rows, as the layers above will see them."""
+    for call in calls:
+        layer = call.layer
+        is_norm = isinstance(layer, keras.layers.BatchNormalization)
+        if is_norm and layer.trainable and call not in settled:
+            x = np.moveaxis(features.sampled(call.inputs[0]), layer.axis, -1)
+            x = x.reshape(-1, x.shape[-1])
+            layer.moving_mean.assign(x.mean(axis=0, dtype="float64"))
+            layer.moving_variance.assign(x.var(axis=0, dtype="float64"))
+            settled.add(call)
+
+
+def _activation_below(graph: Graph, block: Block) -> str | None:
+    """Returns the activation that made `block`'s input, or `None` for data."""
+    calls = graph.upstream(block.input)[0]
+    for call in reversed(calls):
+        if (name := activation_name(call.layer)) != "linear":
+            return name
+        if len(call.inputs) > 1 or getattr(call.layer, "trainable_weights", None):
+            break
+    learned = any(activation_name(call.layer) != "linear" for call in calls)
+    return "linear" if learned else None
+
+
+@contextlib.contextmanager
+def _restoring_on_failure(model: keras.Model) -> Iterator[None]:
+    weights = model.get_weights()
+    try:
+        yield
+    except BaseException:
+        model.set_weights(weights)
+        raise
+
+
+def _finite(values: Any, block: Block) -> Any:
+    if not np.isfinite(values).all():
+        raise ValueError(
+            f"Pretraining {block.layer.name!r} met values that are not finite, so the "
+            "model is as it was. Fill in missing inputs, or lower `learning_rate`."
+        )
+    return values
+
+
+def _row_losses(y_true: Tensor, y_pred: Tensor) -> Tensor:
+    return ops.reshape(y_pred, (-1,))
+
+
+def _fit(
+    denoiser: Denoiser,
+    rows: Source,
+    *,
+    batch_size: int,
+    steps: int,
+    epochs: int,
+    learning_rate: float,
+    progress: bool,
+    seed: int,
+) -> list[float]:
+    def batches() -> Iterator[Rows]:
+        for batch in rows.batches(batch_size, seed):
+            yield batch[0], np.zeros(batch_size, "float32")
+
+    callbacks: list[keras.callbacks.Callback] = [WarmUpAndDecay(learning_rate, epochs)]
+    if progress:
+        bar = keras.utils.Progbar(epochs, unit_name="epoch", stateful_metrics=["loss"])
+        callbacks.append(
+            keras.callbacks.LambdaCallback(
+                on_epoch_end=lambda epoch, logs: bar.update(epoch + 1, logs.items())
+            )
+        )
+    is_dense = rows.first[0].ndim == 2
+    updates = denoiser.count_params() * steps * epochs * is_dense
+    denoiser.compile(
+        keras.optimizers.Adam(learning_rate),
+        _row_losses,
+        auto_scale_loss=False,
+        **backend.compile_options(steps, updates),
+    )
+    history = backend.fit(
+        denoiser,
+        batches,
+        epochs=epochs,
+        steps_per_epoch=steps,
+        callbacks=callbacks,
+        verbose=0,
+    )
+    return history.history["loss"]
+
+
+def pretrain(
+    model: keras.Model,
+    x: Any,
+    layers: Sequence[str | keras.Layer] | None = None,
+    epochs: int = 4,
+    verbose: Any = "auto",
+    *,
+    batch_size: int = 128,
+    steps_per_epoch: int | None = None,
+    corruption: float | None = None,
+    learning_rate: float = 3e-3,
+    seed: int | None = None,
+) -> PretrainingResult:
+    """Pretrains `model`'s hidden layers in place, one at a time, without labels.
+
+    Each Dense or Conv layer learns to rebuild its own input from a corrupted
+    copy, with the layers below it fixed. Frozen layers, embeddings and the
+    output layer stay as they are. After a failure, all the weights are as before.
+
+    Args:
+        model: A built Sequential or Functional model. It may be nested.
+        x: Inputs as `fit` takes them: arrays, a dict or list of arrays, a
+            `tf.data.Dataset` or a `keras.utils.PyDataset`. Labels are ignored.
+        layers: The layers to pretrain, or their names. By default, all hidden ones.
+        epochs: For each layer.
+        verbose: As in `fit`.
+        batch_size: Rows in a step.
+        steps_per_epoch: By default one pass over `x`, or several if it is small.
+        corruption: The share of inputs to corrupt. By default, half of pixels and
+            activations are masked, and a fifth of a table's cells are swapped
+            between rows. Outputs of a tanh get noise of 0.3 times their size.
+        learning_rate: Adam's peak rate.
+        seed: Makes the result repeatable.
+
+    Returns:
+        Each layer's loss and sparsity, and the unrolled `autoencoder`.
+
+    Example:
+
+    >>> import hinton_recipes as hr
+    >>> x = np.random.default_rng(0).normal(size=(256, 1)) * np.ones(8)
+    >>> model = hr.models.dropout_mlp((8,), 2, units=[16, 16, 16])
+    >>> result = pretrain(model, x, layers=["hidden_1"], verbose=0)
+    >>> result.layers[0].relative_loss < 0.5
+    True
+    """
+    checks.verbosity(verbose)
+    checks.count("epochs", epochs)
+    checks.count("batch_size", batch_size)
+    checks.count("steps_per_epoch", 1 if steps_per_epoch is None else steps_per_epoch)
+    checks.number("corruption", corruption or 0, below=1)
+    checks.number("learning_rate", learning_rate, zero=False)
+    seeds, graph = Seeds(seed), Graph(model)
+    blocks, skipped = choosing.choose(graph, layers)
+    features = _Features(graph, reading.read_for(graph.input, x))
+    for name, reason in skipped.items():
+        if reason != choosing.FROZEN:
+            warnings.warn(f"Not pretraining {name!r}: {reason}.", stacklevel=2)
+
+    results, decoders = [], {}
+    settled: set[Call] = set()
+    outputs = features.sampled([block.output for block in blocks])
+    sparsities = list(map(measurements.sparsity, outputs))
+    with backend.scope_of(model), _restoring_on_failure(model):
+        batch_size = backend.divisible(batch_size)
+        one_pass = 8 * math.ceil(features.num_rows / batch_size / 8)
+        steps = steps_per_epoch or max(one_pass, _MIN_STEPS)
+        for block, sparsity in zip(blocks, sparsities, strict=True):
+            _settle(features, graph.upstream(block.input)[0], settled)
+            sample = features.sampled(block.input)
+            below = _activation_below(graph, block)
+            denoiser = Denoiser(block, _finite(sample, block), below, corruption, seeds)
+            history = _fit(
+                denoiser,
+                features.of(block.input, batch_size * steps * epochs),
+                batch_size=batch_size,
+                steps=steps,
+                epochs=epochs,
+                learning_rate=learning_rate,
+                progress=verbose in ("auto", 1),
+                seed=seeds(),
+            )
+            loss = _finite(denoiser.relative_loss(sample), block)
+            decoders[block] = denoiser.hand_back(sample)
+            _settle(features, block.tail, settled)
+            after = measurements.sparsity(features.sampled(block.output))
+            results.append(
+                LayerResult(
+                    block.layer.name,
+                    denoiser.corruption,
+                    loss,
+                    sparsity,
+                    after,
+                    (*history,),
+                )
+            )
+            if verbose:
+                print(f"Pretrained {len(results)}/{len(blocks)} {results[-1]}")
+    unroll = functools.partial(unrolling.unroll, graph, decoders, features.sample)
+    return PretrainingResult(model, results, skipped, unroll)

@@ -1,0 +1,25 @@
+"""Turns one `seed=` argument into as many independent seeds as a call needs."""
+
+import random
+
+import numpy as np
+
+from hinton_recipes import checks
+
+
+class Seeds:
+    """A callable that returns a new integer seed each time.
+
+    Args:
+        seed: Fixes the sequence. `None` takes one draw from Python's `random`,
+            which `keras.utils.set_random_seed` seeds.
+    """
+
+    def __init__(self, seed: int | None) -> None:
+        if seed is None:
+            seed = random.getrandbits(31)
+        checks.count("seed", seed, minimum=0)
+        self._rng = np.random.default_rng(seed)
+
+    def __call__(self) -> int:
+        return int(self._rng.integers(1, 2**31 - 1))

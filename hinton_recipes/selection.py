@@ -1,0 +1,80 @@
+"""What held-out rows decide after training: the epoch to keep, and calibration."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from hinton_recipes import backend, calibration
+from hinton_recipes.data import sources, targets
+from hinton_recipes.data.sources import Source
+from hinton_recipes.graph import Graph
+from hinton_recipes.plans import Plan
+
+_MAX_ROWS = 20_000
+
+
+class BestEpoch(keras.callbacks.Callback):
+    """Remembers `model`'s weights at the least `val_loss`, unless that is the end."""
+
+    def __init__(self, model: keras.Model) -> None:
+        super().__init__()
+        self._watched, self._least = model, np.inf
+        self.weights: list[np.ndarray] | None = None
+        self.is_last = True
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self.is_last = logs.get("val_loss", np.inf) < self._least
+        if self.is_last:
+            self._least, self.weights = logs["val_loss"], self._watched.get_weights()
+
+
+def _predicted(model: keras.Model, plan: Plan, rows: Source) -> list[np.ndarray]:
+    """Returns logits (or a regressor's predictions), targets and row weights."""
+    graph = Graph(model)
+    wanted = graph.call_of("outputs" if plan.task == "regression" else "logits").output
+
+    def run(x: np.ndarray) -> np.ndarray:
+        return backend.to_numpy(graph.run(wanted, graph.input, x.astype("float32")))
+
+    outputs, y, *weights = sources.join(sources.Mapped(rows, run).chunks())
+    weight = weights[0] if weights else np.ones(len(y))
+    kept = slice(None, None, len(y) // _MAX_ROWS + 1)
+    y = targets.as_matrix(y[kept], plan.task, plan.targets)
+    return [outputs[kept], y, weight[kept] / max(weight[kept].mean(), 1e-30)]
+
+
+def _judge(
+    model: keras.Model, plan: Plan, rows: Source, own_loss: bool
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Calibrates `model`, and returns each row's loss and the new weights."""
+    outputs, y, weights = _predicted(model, plan, rows)
+    if plan.task == "regression":
+        losses = np.square((outputs - y) / plan.targets.scale).mean(axis=1)
+        return losses * weights, model.get_weights()
+    exclusive = plan.task == "classification"
+    # A shift would undo what the user's own loss is there to do.
+    factor, shift = calibration.fit(outputs, y, weights, exclusive, not own_loss)
+    layer = model.get_layer("logits")
+    kernel, bias = layer.get_weights()
+    layer.set_weights([kernel * factor, bias * factor + shift])
+    losses = calibration.log_losses(outputs * factor + shift, y, exclusive)
+    return losses * weights, model.get_weights()
+
+
+def finish(
+    model: keras.Model, plan: Plan, rows: Source, best: BestEpoch, own_loss: bool
+) -> None:
+    """Calibrates `model`, having gone back to the best epoch if that is clearly so.
+
+    The last epoch has had the whole decay of the learning rate. The least of
+    many noisy validation losses is often luck, so it must win by more than its
+    standard error.
+    """
+    last, weights = _judge(model, plan, rows, own_loss)
+    if best.weights is None or best.is_last or own_loss:
+        return
+    model.set_weights(best.weights)
+    gain = last - _judge(model, plan, rows, own_loss)[0]
+    if gain.mean() <= gain.std() / np.sqrt(len(gain)):
+        model.set_weights(weights)

@@ -1,0 +1,169 @@
+"""`train`: the whole recipe in one call."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from hinton_recipes import building, checks, fitting, planning
+from hinton_recipes.data import examples, reading, splitting, targets
+from hinton_recipes.data.sources import Source
+from hinton_recipes.plans import Plan
+from hinton_recipes.seeds import Seeds
+
+
+def _read_validation(data: Any, audio: bool) -> Source:
+    if reading.is_dataset(data):
+        return reading.read(data, name="validation_data", audio=audio)
+    if not isinstance(data, tuple | list) or len(data) not in (2, 3):
+        raise ValueError(
+            "`validation_data` must be `(x, y)`, `(x, y, sample_weight)` or a data "
+            f"set. Received: {type(data).__name__}."
+        )
+    return reading.read(*data, name="validation_data", audio=audio)
+
+
+def _hold_out(plan: Plan, source: Source, groups: Any) -> tuple[Source, Source | None]:
+    if groups is not None:
+        groups = splitting.check_groups(groups, source, plan.split)
+    elif plan.split == "groups":
+        raise ValueError("This plan holds out whole groups. Pass `groups=` again.")
+    strata = np.zeros(source.num_rows, int)
+    if plan.task == "classification":
+        strata = targets.class_labels(source.labels)
+    return splitting.hold_out(
+        source, plan.validation_fraction, strata, plan.split, groups, Seeds(plan.seed)()
+    )
+
+
+def gather(
+    plan: Plan,
+    labeled: Source,
+    unlabeled: Source | None,
+    validation_data: Any,
+    groups: Any,
+    class_weight: Any,
+) -> examples.Examples:
+    """Returns the rows of a run, checked against `plan` and split as it says."""
+    audio = plan.modality == "audio"
+    weights = None
+    if class_weight is not None:
+        checks.one_of("With class_weight, the task", plan.task, ("classification",))
+        weights = examples.class_weights(class_weight, plan.targets)
+
+    def checked(source: Source, name: str) -> Source:
+        if source.labels is not None:
+            targets.check(source.labels, plan.task, plan.targets)
+        return examples.conform(source, plan.input_shape, audio, name)
+
+    training = checked(labeled, "x")
+    if validation_data is None:
+        training, validation = _hold_out(plan, training, groups)
+    else:
+        validation = checked(
+            _read_validation(validation_data, audio), "validation_data"
+        )
+    if unlabeled:
+        unlabeled = checked(unlabeled, "unlabeled")
+        if audio:  # One batch holds clips of both kinds.
+            training, unlabeled = reading.equally_long(training, unlabeled)
+    return examples.Examples(
+        examples.prepared(training, weights),
+        validation and examples.prepared(validation, weights),
+        unlabeled and examples.prepared(unlabeled, None),
+        weights,
+    )
+
+
+def train(
+    x: Any,
+    y: Any = None,
+    unlabeled: Any = None,
+    plan: Plan | None = None,
+    validation_data: Any = None,
+    callbacks: Sequence[keras.callbacks.Callback] | None = None,
+    verbose: Any = "auto",
+    *,
+    task: str | None = None,
+    modality: str | None = None,
+    sample_rate: int | None = None,
+    effort: str | None = None,
+    augment: bool | keras.Layer | None = None,
+    split: str | None = None,
+    groups: Any = None,
+    seed: int | None = None,
+    sample_weight: Any = None,
+    class_weight: Any = None,
+    loss: Any = None,
+    metrics: Sequence[Any] | None = None,
+    log_dir: str | os.PathLike[str] | None = None,
+) -> keras.Model:
+    """Plans, builds, pretrains and fits a network, and returns it.
+
+    The result is a plain Functional model that takes raw inputs. A classifier
+    gives calibrated probabilities, column `k` for label `k`. A regressor
+    predicts in the targets' own units.
+
+    Args:
+        x: Arrays with NaN for missing values, a batched `tf.data.Dataset` or a
+            `keras.utils.PyDataset`.
+        y: Labels or targets, unless `x` is a data set.
+        unlabeled: More rows like `x`, without labels.
+        plan: From `hr.plan`. Left out, one is made from `task`, `modality`,
+            `sample_rate`, `effort`, `augment` and `split`, which `hr.plan` describes.
+        validation_data: `(x, y)`, `(x, y, sample_weight)` or a data set. Left
+            out, some labelled rows are held out as the plan says.
+        callbacks: For the `fit` that follows pretraining. One that sets the
+            learning rate replaces our schedule.
+        verbose: As in `fit`.
+        groups: One value a row. No group is both trained on and held out.
+        seed: Makes the run repeatable.
+        sample_weight: One weight a row.
+        class_weight: `"balanced"`, or a dict with a weight for every class. The
+            probabilities are then calibrated to the weighted classes.
+        loss: In place of the task's usual loss.
+        metrics: In place of the task's usual metrics.
+        log_dir: A folder for TensorBoard logs.
+
+    Example:
+
+    >>> x = np.random.default_rng(0).normal(size=(200, 4))
+    >>> model = train(x, x[:, 0] > 0, effort="fast", verbose=0)
+    >>> model.predict(np.array([[2.0, 0, 0, 0]]), verbose=0).argmax(axis=1)
+    array([1])
+    """
+    checks.verbosity(verbose)
+    given = {"task": task, "modality": modality, "sample_rate": sample_rate}
+    given |= {"effort": effort, "augment": augment, "split": split}  # type: ignore[dict-item]
+    choices: dict[str, Any] = {k: v for k, v in given.items() if v is not None}
+    if plan is not None and (choices or not isinstance(plan, Plan)):
+        raise ValueError(
+            f"`plan` must come from `hr.plan`, and already fixes {list(given)}. "
+            f"Received: {type(plan).__name__} and {list(choices)}. Pass those to "
+            "`hr.plan`."
+        )
+    audio = bool(plan.sample_rate if plan else sample_rate)
+    labeled = reading.read(x, y, sample_weight, audio=audio)
+    unlabeled = reading.read_unlabeled(unlabeled, audio)
+    if plan is None:
+        plan = planning.plan(labeled, None, unlabeled, groups=groups, **choices)
+    if seed is not None:
+        plan = plan.replace(seed=seed)
+    data = gather(plan, labeled, unlabeled, validation_data, groups, class_weight)
+
+    callbacks = list(callbacks or ())
+    if log_dir is not None:
+        callbacks.append(keras.callbacks.TensorBoard(os.fspath(log_dir)))
+    model = building.build(plan, loss=loss, metrics=metrics)
+    fitting.fit(
+        model,
+        plan,
+        data,
+        loss=loss,
+        metrics=metrics,
+        callbacks=callbacks,
+        verbose=verbose,
+    )
+    return model
