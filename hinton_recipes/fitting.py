@@ -54,17 +54,19 @@ def _callbacks(
     return ours
 
 
-def _batches(
-    parts: dict[str, Source], plan: Plan, wrapped: bool, seed: int
-) -> Iterator[Rows]:
-    sizes = {"labeled": plan.batch_size, "unlabeled": plan.unlabeled_batch_size}
-    feeds = [
-        source.batches(backend.divisible(sizes[name]), seed + number)
-        for number, (name, source) in enumerate(parts.items())
-    ]
-    for batches in zip(*feeds, strict=True):
-        x = {name: batch[0] for name, batch in zip(parts, batches, strict=True)}
-        yield (x if wrapped else x["labeled"], *batches[0][1:])
+def _batches(parts: dict[str, Source], plan: Plan, wrapped: bool, seed: int) -> Any:
+    sizes = [backend.divisible(n) for n in (plan.batch_size, plan.unlabeled_batch_size)]
+
+    def read() -> Iterator[Rows]:
+        feeds = [
+            source.batches(sizes[number], seed + number)
+            for number, source in enumerate(parts.values())
+        ]
+        for batches in zip(*feeds, strict=True):
+            x = {name: batch[0] for name, batch in zip(parts, batches, strict=True)}
+            yield (x if wrapped else x["labeled"], *batches[0][1:])
+
+    return read
 
 
 def _validation(rows: Source, wrapper: Wrapper | None, plan: Plan) -> Any:
@@ -117,10 +119,9 @@ def fit(
         ours.append(best)
     if wrapper:
         ours.append(wrapper.ramp())
-    order = seeds()
     history = backend.fit(
         trainer,
-        lambda: _batches(parts, plan, wrapper is not None, order),
+        _batches(parts, plan, wrapper is not None, seeds()),
         data.validation and _validation(data.validation, wrapper, plan),
         epochs=plan.epochs,
         steps_per_epoch=steps,

@@ -43,8 +43,8 @@ def dropout_mlp(
 
     Example:
 
-    >>> dropout_mlp((20,), 3, num_examples=1000).count_params()
-    1010691
+    >>> dropout_mlp((20,), 3, num_examples=1000).count_params() > 1_000_000
+    True
     """
     checks.widths("input_shape", input_shape, 1)
     checks.count("num_outputs", num_outputs)

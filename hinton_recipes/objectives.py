@@ -16,6 +16,8 @@ _BINARY_METRICS = (
     metrics.BinaryAccuracy,
     metrics.BinaryCrossentropy,
     metrics.BinaryIoU,
+    metrics.F1Score,
+    metrics.FBetaScore,
     metrics.FalseNegatives,
     metrics.FalsePositives,
     metrics.Precision,
@@ -76,42 +78,38 @@ class SmoothedCrossentropy(keras.losses.Loss):
         }
 
 
-@_register
-class PositiveColumn(metrics.Metric):
-    """Shows a binary `metric` only column 1 of two probability columns.
+class _PositiveColumn(metrics.Metric):
+    """Shows a binary metric only column 1 of two probability columns.
 
     Given both, `AUC` flattens them and scores a constant 0.97 at 3% positives.
     """
-
-    def __init__(self, metric: Any, **kwargs: Any) -> None:
-        metric = metrics.get(metric)
-        super().__init__(**{"name": metric.name, **kwargs})
-        self.metric = metric
-        # Keras's callbacks and the tuner read which way is better from here.
-        self._direction = getattr(metric, "_direction", None)
 
     def update_state(
         self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None
     ) -> None:
         positive = y_true[:, -1:] if len(y_true.shape) == 2 else y_true[:, None]
-        self.metric.update_state(positive, y_pred[:, 1:], sample_weight)
+        super().update_state(positive, y_pred[:, 1:], sample_weight)
 
-    def result(self) -> Tensor:
-        return self.metric.result()
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "metric": metrics.serialize(self.metric)}
+# Subclasses, so that `EarlyStopping` still knows which way is better.
+_ON_POSITIVE_COLUMN: dict[type, Any] = {
+    stock: _register(type(f"Positive{stock.__name__}", (_PositiveColumn, stock), {}))
+    for stock in _BINARY_METRICS
+}
 
 
 def for_two_classes(metric: Any) -> Any:
-    """Returns `metric`, wrapped in `PositiveColumn` if it is a binary one."""
-    if metric in ("accuracy", "acc", "crossentropy", "ce"):
-        return metric  # `compile` resolves these from the shapes.
+    """Returns `metric`, or if it is a binary one, the same metric on column 1."""
+    if isinstance(metric, str) and metric.lower() in ("accuracy", "acc"):
+        return metric  # `compile` resolves it from the shapes.
     resolved = metrics.get(metric)
-    is_binary = isinstance(resolved, _BINARY_METRICS) or (
-        isinstance(resolved, metrics.FBetaScore) and resolved.threshold is not None
-    )
-    return PositiveColumn(resolved) if is_binary else metric
+    if type(resolved) not in _ON_POSITIVE_COLUMN:
+        return metric
+    name = metric if isinstance(metric, str) else resolved.name
+    config = resolved.get_config() | {"name": name}
+    if config.get("threshold", 0) is None:
+        config["threshold"] = 0.5  # An F-score's default picks the largest column.
+    return _ON_POSITIVE_COLUMN[type(resolved)].from_config(config)
 
 
 def check_loss(loss: Any, task: str) -> None:

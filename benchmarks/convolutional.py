@@ -1,0 +1,105 @@
+"""Images, speech, series and video, with every choice left to the planner."""
+
+import harness
+import numpy as np
+from sklearn.linear_model import RidgeCV
+
+import hinton_recipes as hr
+
+
+def mnist(folder):
+    harness.score("mnist", folder.load("mnist"), "target 0.5 in 240 s")
+
+
+def fashion(folder):
+    harness.score("fashion_mnist", folder.load("fashion_mnist"), "target 7.0 in 300 s")
+
+
+def fashion_best(folder):
+    data = folder.load("fashion_mnist")
+    harness.score("fashion_mnist, best", data, "target 6.0 in 1,800 s", effort="best")
+
+
+def thousand(folder):
+    for name, target in (("mnist", 2.4), ("fashion_mnist", 16.0)):
+        data = folder.load(name)
+        data = data._replace(x=data.x[:1000], y=data.y[:1000])
+        harness.score(f"{name}, first 1,000 rows", data, f"target {target} in 45 s")
+
+
+def cifar(folder):
+    harness.score("cifar10_small", folder.load("cifar10_small"), "target 30 in 240 s")
+
+
+def speech(folder):
+    harness.score("fsdd", folder.load("fsdd"), "target 1.0 in 45 s", sample_rate=8000)
+
+
+def speakers(folder):
+    file = folder.arrays("fsdd")
+    x, y, who = (
+        np.concatenate([file[f"{name}_train"], file[f"{name}_test"]])
+        for name in ("x", "y", "speaker")
+    )
+    for speaker in np.unique(who):
+        out = who == speaker
+        data = harness.Data(x[~out], y[~out], x[out], y[out])
+        harness.score(f"fsdd, speaker {speaker} held out", data, sample_rate=8000)
+
+
+def series(folder):
+    for name, target in (("japanese_vowels", 2.0), ("basic_motions", 2.5)):
+        harness.score(name, folder.load(name), f"target {target} in 30 s")
+
+
+def forecast(folder):
+    """A synthetic trend with a square wave and a cycle: 3 steps ahead, from 48."""
+    rng, t = np.random.default_rng(0), np.arange(6000)
+    values = 0.01 * t + 2 * np.sign(np.sin(t / 5.3)) + np.sin(t / 11)
+    windows = np.lib.stride_tricks.sliding_window_view(
+        values + rng.normal(0, 0.3, 6000), 51
+    )
+    (x, x_test), (y, y_test) = (np.split(a, [4500]) for a in np.split(windows, [48], 1))
+    model = hr.train(x[..., None], y, split="ordered", seed=0, verbose=0)
+    for who, guess in {
+        "ours": model.predict(x_test[..., None], verbose=0),
+        "ridge": RidgeCV(np.logspace(-3, 4, 8)).fit(x, y).predict(x_test),
+        "last value": x_test[:, -1:],
+    }.items():
+        print(
+            f"RMSE in a later period, {who}: {np.mean((guess - y_test) ** 2) ** 0.5:.3f}"
+        )
+
+
+def _moving(digits, rng, frames=8, size=32):
+    """Returns clips of half-size digits moving in one of four directions.
+
+    The frame wraps round, so every position is equally likely in every frame.
+    """
+    y = rng.integers(0, 4, len(digits))
+    canvas = np.pad(digits[:, ::2, ::2], [(0, 0), (0, size - 14), (0, size - 14)])
+    velocities = np.array([(0, 2), (0, -2), (2, 0), (-2, 0)])[y]
+    starts = rng.integers(0, size, (len(digits), 2))
+    clips = [
+        [np.roll(image, start + step * velocity, (0, 1)) for step in range(frames)]
+        for image, start, velocity in zip(canvas, starts, velocities, strict=True)
+    ]
+    return np.array(clips)[..., None], y
+
+
+def video(folder):
+    digits, rng = folder.load("mnist"), np.random.default_rng(0)
+    data = harness.Data(
+        *_moving(digits.x[:2000], rng), *_moving(digits.x_test[:1000], rng)
+    )
+    harness.score("moving digits (synthetic motion)", data, "target 2.0 in 180 s")
+    frame = data._replace(x=data.x[:, 4], x_test=data.x_test[:, 4])
+    harness.score("one frame of them", frame, "chance is 75", effort="fast")
+
+
+if __name__ == "__main__":
+    harness.main(
+        __doc__,
+        *(mnist, fashion, fashion_best, thousand, cifar),
+        *(speech, speakers, series, forecast, video),
+    )

@@ -1,0 +1,97 @@
+"""Small data whose answers are known by construction, and quick ways to train."""
+
+import os
+import subprocess
+import sys
+
+import keras
+import numpy as np
+
+import hinton_recipes as hr
+
+
+def blobs(rows=300, classes=3, columns=6, spread=0.5, seed=0):
+    """Class `k` is high in column `k`."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(rows) % classes
+    x = rng.normal(0, spread, (rows, columns)) + 3 * np.eye(columns)[y]
+    return x.astype("float32"), y
+
+
+def bars(rows=192, size=12, seed=0):
+    """Grey uint8 images of one thick bar: horizontal for 0, vertical for 1."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(rows) % 2
+    x = rng.integers(0, 30, (rows, size, size)).astype("uint8")
+    for image, label, start in zip(x, y, rng.integers(0, size - 2, rows), strict=True):
+        (image.T if label else image)[start : start + 3] = 255
+    return x, y
+
+
+def tones(rows=64, samples=1600, seed=0):
+    """Int16 clips at 8 kHz: near 400 Hz for 0, near 1,500 Hz for 1."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(rows) % 2
+    pitch = np.where(y, 1500, 400) * rng.uniform(0.9, 1.1, rows)
+    waves = np.sin(2 * np.pi * pitch[:, None] * np.arange(samples) / 8000)
+    return (waves * rng.uniform(2000, 20000, (rows, 1))).astype("int16"), y
+
+
+def small(plan, **changes):
+    """Returns `plan` with a tiny network and a short run."""
+    tiny = {
+        "units": (32,) * len(plan.units),
+        "filters": (8,) * len(plan.filters),
+        "convolutions": 1,
+        "epochs": 4,
+        "rows_per_epoch": 1024,
+        "batch_size": 32,
+        "unlabeled_batch_size": 32,
+        "pretrain_steps": 16,
+        "learning_rate": 0.01,
+    }
+    return plan.replace(**tiny | changes)
+
+
+def quick(x, y=None, unlabeled=None, *, planned=None, changes=None, **kwargs):
+    """Trains the small version of the default plan."""
+    plan = small(hr.plan(x, y, unlabeled, **planned or {}), **changes or {})
+    return hr.train(x, y, unlabeled, plan, **{"verbose": 0} | kwargs)
+
+
+def predict(model, x):
+    return keras.ops.convert_to_numpy(model(np.asarray(x, "float32")))
+
+
+def accuracy(model, x, y):
+    return np.mean(predict(model, x).argmax(axis=1) == y)
+
+
+def same_weights(first, second):
+    return all(np.array_equal(a, b) for a, b in zip(first, second, strict=True))
+
+
+def run_python(*arguments, cwd=None, **environment):
+    """Runs Python in a fresh process, and returns what it printed."""
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
+    return done.stdout
+
+
+class Batches(keras.utils.PyDataset):
+    def __init__(self, *arrays, size=32):
+        super().__init__()
+        self.arrays, self.size = arrays, size
+
+    def __len__(self):
+        return -(-len(keras.tree.flatten(self.arrays)[0]) // self.size)
+
+    def __getitem__(self, index):
+        rows = slice(index * self.size, (index + 1) * self.size)
+        return keras.tree.map_structure(lambda array: array[rows], self.arrays)

@@ -1,0 +1,73 @@
+"""The layout of the package, and its other backend."""
+
+import ast
+import graphlib
+import pathlib
+
+import keras
+import pytest
+from cases import run_python
+
+import hinton_recipes as hr
+
+ROOT = pathlib.Path(hr.__file__).parent
+TIERS = [
+    {"backend", "blocks", "checks", "graph", "rules", "seeds"},
+    {"calibration", "data", "initializers", "layers", "objectives", "schedule"},
+    {
+        "building",
+        "measurements",
+        "models",
+        "planning",
+        "plans",
+        "pretraining",
+        "stacks",
+    },
+    {"callbacks", "fitting", "selection", "training", "wrapping"},
+]
+
+
+def module_name(path):
+    return ".".join(path.relative_to(ROOT.parent).with_suffix("").parts)
+
+
+def imports():
+    """Returns, for each module of the package, the others that it imports."""
+    paths = {module_name(p).removesuffix(".__init__"): p for p in ROOT.rglob("*.py")}
+    found = {name: set() for name in paths}
+    for name, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                for alias in node.names:
+                    full = f"{node.module}.{alias.name}"
+                    found[name] |= {full if full in paths else node.module} & set(paths)
+    del found["hinton_recipes"]
+    return found
+
+
+def tier(module):
+    return next(n for n, names in enumerate(TIERS) if module.split(".")[1] in names)
+
+
+def test_no_module_imports_from_a_higher_tier_and_there_is_no_cycle():
+    graph = imports()
+    upward = [(a, b) for a in graph for b in graph[a] if tier(b) > tier(a)]
+
+    assert not upward
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_no_exported_function_shadows_a_module():
+    functions = {name for name in hr.__all__ if callable(getattr(hr, name))}
+
+    assert not functions & {path.stem for path in ROOT.iterdir()}
+
+
+@pytest.mark.skipif(keras.backend.backend() == "jax", reason="this is that run")
+def test_training_and_callbacks_work_on_jax(request):
+    chosen = "column_k or further_fit or wrapped_run or pretrains_once or resumed_fit"
+    arguments = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "tests", "-k", chosen]
+
+    output = run_python(*arguments, cwd=request.config.rootpath, KERAS_BACKEND="jax")
+
+    assert " passed" in output

@@ -1,0 +1,52 @@
+"""Bad input is refused, with its cause, before a model is built."""
+
+import keras
+import numpy as np
+import pytest
+from cases import Batches, blobs, tones
+
+import hinton_recipes as hr
+
+X, Y = blobs(60)
+PLAN = hr.plan(X, Y)
+
+CASES = {
+    "no values": {"x": X[:0], "y": Y[:0]},
+    "same number of rows": {"x": X, "y": Y[:-1]},
+    "no labels": {"x": X},
+    "infinities": {"x": X + np.inf, "y": Y},
+    "missing or infinite": {"x": X, "y": np.where(Y == 1, np.nan, Y)},
+    "two or more classes": {"x": X, "y": Y * 0},
+    "unlabeled=": {"x": X, "y": Y - 1},
+    "must be below": {"x": X, "y": np.r_[Y[1:], 2_000_000_000]},
+    "must hold numbers": {"x": X, "y": np.array(["a", "b", "c"])[Y]},
+    "one shape": {"x": [[1, 2], [3]], "y": [0, 1]},
+    "row of `unlabeled`": {"x": X, "y": Y, "unlabeled": X[:, :2]},
+    "row of `validation_data`": {"x": X, "y": Y, "validation_data": (X[:, :2], Y)},
+    "classes 0 to 2": {"x": X, "y": Y, "validation_data": (X, Y + 1)},
+    "row of `x`": {"x": X[:, :2], "y": Y, "plan": PLAN},
+    "already fixes": {"x": X, "y": Y, "plan": PLAN, "effort": "fast"},
+    "`effort` must be": {"x": X, "y": Y, "effort": "quick"},
+    "one key for each class": {"x": X, "y": Y, "class_weight": {"0": 1, "1": 2}},
+    "non-negative": {"x": X, "y": Y, "sample_weight": -np.ones(60)},
+    "leave out `y`": {"x": Batches(X, Y), "y": Y},
+    "two or more groups": {"x": X, "y": Y, "groups": np.zeros(60)},
+    "`groups=` again": {"x": X, "y": Y, "plan": hr.plan(X, Y, groups=np.arange(60))},
+    "needs `sample_rate=`": {"x": X, "y": Y, "modality": "audio"},
+    "look like audio": dict(zip("xy", tones(samples=4000), strict=True)),
+    "channels-first": {"x": np.ones((60, 3, 16, 16)), "y": Y},
+    "from_logits": {
+        "x": X,
+        "y": Y,
+        "loss": keras.losses.SparseCategoricalCrossentropy(from_logits=True),
+    },
+    "one column for each class": {"x": X, "y": Y > 0, "loss": "binary_crossentropy"},
+}
+
+
+@pytest.mark.parametrize("message", CASES)
+def test_train_refuses(message, monkeypatch):
+    monkeypatch.delattr(hr.building, "network")
+
+    with pytest.raises(ValueError, match=message):
+        hr.train(**CASES[message])

@@ -1,0 +1,74 @@
+import itertools
+
+import numpy as np
+import pytest
+from cases import Batches
+
+from hinton_recipes.data import reading, sources, splitting
+
+X = np.arange(100.0)[:, None]
+Y = (np.arange(100) >= 80).astype(int)
+
+
+@pytest.fixture(params=["arrays", "stream"])
+def source(request):
+    return (
+        reading.read(X, Y) if request.param == "arrays" else reading.read(Batches(X, Y))
+    )
+
+
+def ids(chunks):
+    return sources.join(chunks)[0][:, 0].astype(int).tolist()
+
+
+def test_each_pass_has_every_row_once_in_a_new_order(source):
+    seen = ids(itertools.islice(source.batches(25, seed=0), 8))
+
+    assert sorted(seen[:100]) == sorted(seen[100:]) == list(range(100))
+    assert seen[:100] != seen[100:]
+
+
+def test_the_seed_decides_the_order(source):
+    first, again, other = (ids([next(source.batches(25, seed))]) for seed in (0, 0, 1))
+
+    assert first == again != other
+
+
+def test_a_batch_larger_than_the_data_is_filled(source):
+    x, y = next(source.batches(256, seed=0))
+
+    assert len(x) == 256
+    assert np.array_equal(x[:, 0] >= 80, y)
+
+
+def test_a_split_of_sorted_rows_is_stratified_and_loses_none(source):
+    kept, held = splitting.hold_out(source, 0.2, Y, "shuffled", None, seed=0)
+
+    assert np.bincount(held.labels).tolist() == [16, 4]
+    assert sorted(ids(kept.chunks()) + ids(held.chunks())) == list(range(100))
+
+
+def test_an_ordered_split_holds_out_the_last_rows(source):
+    _, held = splitting.hold_out(source, 0.1, Y * 0, "ordered", None, seed=0)
+
+    assert ids(held.chunks()) == list(range(90, 100))
+
+
+def test_no_group_is_on_both_sides(source):
+    groups = np.arange(100) % 7
+
+    kept, held = splitting.hold_out(source, 0.3, Y, "groups", groups, seed=0)
+
+    assert held.num_rows
+    assert not set(groups[ids(kept.chunks())]) & set(groups[ids(held.chunks())])
+
+
+def test_outputs_past_the_budget_are_recomputed_with_the_same_result(
+    source, monkeypatch
+):
+    stored = source.map(np.negative)
+    monkeypatch.setattr(sources, "MAX_STORED_BYTES", 100)
+    lazy = source.map(np.negative)
+
+    assert (type(stored), type(lazy)) == (sources.Arrays, sources.Mapped)
+    assert ids(lazy.chunks()) == ids(stored.chunks())
