@@ -69,7 +69,9 @@ def pretraining(folder):
         for pretrained, found in errors.items():
             label = f"1,000 labels, draw {seed}, pretrained: {pretrained}"
             extra = (
-                {"unlabeled": rest, "changes": {"consistency": 0}} if pretrained else {}
+                {"unlabeled": rest, "changes": harness.PRETRAINING_ALONE}
+                if pretrained
+                else {}
             )
             found.append(
                 harness.score(label, data, modality="table", seed=seed, **extra)

@@ -11,6 +11,7 @@ import numpy as np
 import hinton_recipes as hr
 
 REGRESSIONS = ("california_housing", "concrete", "wine_quality_white")
+PRETRAINING_ALONE = {"consistency": 0, "adversarial_step": 0}
 
 
 class Data(NamedTuple):

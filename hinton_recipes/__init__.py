@@ -1,22 +1,40 @@
 """Geoff Hinton's seven rules for deep networks, as parts for Keras 3."""
 
+import importlib
+import typing
+
 from hinton_recipes import callbacks, initializers, layers, models
+from hinton_recipes.auditing import audit, repair
 from hinton_recipes.building import build
+from hinton_recipes.monte_carlo import mc_predict
 from hinton_recipes.planning import plan
 from hinton_recipes.plans import Plan
 from hinton_recipes.pretraining import pretrain
 from hinton_recipes.training import train
 
+if typing.TYPE_CHECKING:
+    from hinton_recipes.comparison import compare
+
 __version__ = "0.1.0"
 
 __all__ = [
     "Plan",
+    "audit",
     "build",
     "callbacks",
+    "compare",
     "initializers",
     "layers",
+    "mc_predict",
     "models",
     "plan",
     "pretrain",
+    "repair",
     "train",
 ]
+
+
+def __getattr__(name: str) -> typing.Any:
+    if name == "compare":
+        return importlib.import_module("hinton_recipes.comparison").compare
+    raise AttributeError(f"module 'hinton_recipes' has no attribute {name!r}")

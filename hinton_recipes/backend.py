@@ -2,7 +2,9 @@
 
 import contextlib
 import itertools
+import json
 import math
+import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -72,7 +74,20 @@ def gradient(
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(x)
         value, extra = function(x)
-    return tape.gradient(value, x), extra
+    return tape.gradient(value, x, unconnected_gradients="zero"), extra
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns `function`, traced where a trace reads the variables' latest values."""
+    return tf.function(function, autograph=False) if TENSORFLOW else function
+
+
+def is_chief() -> bool:
+    """Returns whether this process is the one that writes logs."""
+    config = json.loads(os.environ.get("TF_CONFIG", "{}"))
+    first = "chief" if "chief" in config.get("cluster", {}) else "worker"
+    task = config.get("task", {})
+    return (task.get("type", first), int(task.get("index", 0))) == (first, 0)
 
 
 def is_tf_dataset(x: Any) -> bool:

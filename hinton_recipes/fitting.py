@@ -1,14 +1,15 @@
 """Fits a built model by its plan."""
 
 import math
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
-from hinton_recipes import backend, building, objectives, selection
-from hinton_recipes.callbacks import GreedyPretraining
+from hinton_recipes import backend, board, building, objectives, selection
+from hinton_recipes.callbacks import GreedyPretraining, NetworkMonitor
 from hinton_recipes.data import sources
 from hinton_recipes.data.examples import Examples
 from hinton_recipes.data.sources import Rows, Source
@@ -35,7 +36,12 @@ class _StopIfNotFinite(keras.callbacks.Callback):
 
 
 def _callbacks(
-    plan: Plan, data: Examples, theirs: Sequence[Any], verbose: Any, seed: int
+    plan: Plan,
+    data: Examples,
+    theirs: Sequence[Any],
+    verbose: Any,
+    log_dir: board.LogDir,
+    seed: int,
 ) -> list[keras.callbacks.Callback]:
     ours: list[keras.callbacks.Callback] = [_StopIfNotFinite()]
     if not any(isinstance(callback, _RATE_CALLBACKS) for callback in theirs):
@@ -48,9 +54,15 @@ def _callbacks(
             steps_per_epoch=plan.pretrain_steps // epochs,
             corruption=plan.corruption,
             verbose=verbose,
+            log_dir=log_dir,
             seed=seed,
         )
         ours.append(pretraining)
+    if log_dir is not None:
+        board.write_text(log_dir, "plan", str(plan))
+        ours.append(NetworkMonitor(data.training, log_dir=log_dir))
+        if not any(isinstance(c, keras.callbacks.TensorBoard) for c in theirs):
+            ours.append(keras.callbacks.TensorBoard(os.fspath(log_dir)))
     return ours
 
 
@@ -86,6 +98,7 @@ def fit(
     metrics: Any = None,
     callbacks: Sequence[keras.callbacks.Callback] = (),
     verbose: Any = "auto",
+    log_dir: board.LogDir = None,
 ) -> keras.callbacks.History:
     """Pretrains, trains and calibrates `model`, which `build(plan)` made."""
     seeds = Seeds(plan.seed)
@@ -114,7 +127,7 @@ def fit(
     )
 
     best = selection.BestEpoch(model)
-    ours = _callbacks(plan, data, callbacks, verbose, seeds())
+    ours = _callbacks(plan, data, callbacks, verbose, log_dir, seeds())
     if not any(getattr(c, "restore_best_weights", False) for c in callbacks):
         ours.append(best)
     if wrapper:

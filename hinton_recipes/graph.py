@@ -6,7 +6,7 @@ sees through nesting and leaves the model as it was.
 """
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
@@ -36,6 +36,30 @@ def _like(structure: Any) -> Any:
     )
 
 
+def has_graph(layer: Any) -> bool:
+    """Returns whether `layer` is a Sequential or Functional model."""
+    return isinstance(layer, keras.Sequential | keras.Function)
+
+
+def inputs_of(model: keras.Model) -> Any:
+    """Returns a Sequential or Functional model's inputs, in its own structure."""
+    return model.inputs[0] if isinstance(model, keras.Sequential) else model.input
+
+
+def all_layers(layer: keras.Layer) -> list[keras.Layer]:
+    """Returns `layer` and every layer inside it, once each, custom ones included."""
+    found: dict[int, keras.Layer] = {}
+    pending: list[Any] = [layer]
+    while pending:
+        item = pending.pop(0)
+        if isinstance(item, list | tuple | dict):
+            pending += item.values() if isinstance(item, dict) else item
+        elif isinstance(item, keras.Layer) and id(item) not in found:
+            found[id(item)] = item
+            pending += item.layers if has_graph(item) else vars(item).values()
+    return list(found.values())
+
+
 class _StandIn(keras.Operation):
     """Takes a layer's place while `clone_model` walks a model."""
 
@@ -60,6 +84,10 @@ class Call:
         return _tensors((self.args, self.kwargs))
 
 
+def _apply(call: Call, args: Any, kwargs: Any) -> Tensor:
+    return call.layer(*args, **kwargs)
+
+
 class Graph:
     """The calls of a Sequential or Functional model, in order, nesting removed.
 
@@ -70,7 +98,7 @@ class Graph:
     """
 
     def __init__(self, model: keras.Model) -> None:
-        if not isinstance(model, keras.Sequential | keras.Function):
+        if not has_graph(model):
             raise ValueError(
                 "Expected a Sequential or Functional model. Received: "
                 f"{type(model).__name__}, which has no graph of layers to follow. "
@@ -84,8 +112,7 @@ class Graph:
                 "`keras.Input(shape)`, or call `model.build(input_shape)`."
             )
         self.calls: list[Call] = []
-        is_sequential = isinstance(model, keras.Sequential)
-        self.input = _like(model.inputs[0] if is_sequential else model.input)
+        self.input = _like(inputs_of(model))
         self.output = self._add(model, self.input)
         self._makers = {id(t): c for c in self.calls for t in _tensors(c.output)}
 
@@ -153,18 +180,24 @@ class Graph:
         return [call for call in self.calls if call in needed], inputs
 
     def run(
-        self, wanted: Any, known: Any, values: Any, training: bool | None = False
+        self,
+        wanted: Any,
+        known: Any,
+        values: Any,
+        training: bool | None = False,
+        apply: Callable[[Call, Any, Any], Tensor] = _apply,
     ) -> Tensor:
         """Computes the tensors `wanted`, given `values` for the tensors `known`.
 
         `training=None` leaves the mode to the caller, for building a model.
+        `apply` makes each call, given its arguments and keyword arguments.
         """
         computed = _bind(known, values)
         for call in self.upstream(wanted, known)[0]:
             args, kwargs = _substitute((call.args, call.kwargs), computed)
             if isinstance(call.layer, keras.Layer) and training is not None:
                 kwargs = {**kwargs, "training": training}
-            computed.update(_bind(call.output, call.layer(*args, **kwargs)))
+            computed.update(_bind(call.output, apply(call, args, kwargs)))
         return _substitute(wanted, computed)
 
 

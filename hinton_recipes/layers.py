@@ -90,14 +90,15 @@ class Standardize(keras.layers.Layer):
 
 @_register
 class PeriodicFeatures(keras.layers.Layer):
-    """Adds learned cosines of each column, after Gorishniy et al. (2022).
+    """Adds learned functions of each single column, after Gorishniy et al. (2022).
 
-    They let a dense network follow sharp changes along one column, which is
-    where trees otherwise win.
+    Each is a small sum of cosines. They let a dense network follow sharp changes
+    along one column, which is where trees otherwise win. A fast-learning gain on
+    each column lets it turn useless ones down (Holzmüller et al., 2024).
 
     Args:
-        count: Cosines for each column.
-        seed: Makes the initial frequencies repeatable.
+        count: Functions for each column.
+        seed: Makes the initial weights repeatable.
     """
 
     def __init__(self, count: int, seed: int = 0, **kwargs: Any) -> None:
@@ -106,16 +107,22 @@ class PeriodicFeatures(keras.layers.Layer):
         self.seed = seed
 
     def build(self, input_shape: Shape) -> None:
-        shape = (self.count, input_shape[-1])
-        normal = keras.initializers.RandomNormal(0, 2.0, self.seed)
+        shape, normal = (input_shape[-1], 16), keras.initializers.RandomNormal
         uniform = keras.initializers.RandomUniform(-np.pi, np.pi, self.seed + 1)
-        self.frequency = self.add_weight(shape, normal, name="frequency")
+        self.frequency = self.add_weight(
+            shape, normal(0, 15, self.seed), name="frequency"
+        )
         self.phase = self.add_weight(shape, uniform, name="phase")
+        self.mixture = self.add_weight(
+            (*shape, self.count), normal(0, 0.025, self.seed + 2), name="mixture"
+        )
+        self.gain = self.add_weight((input_shape[-1], 1), "zeros", name="gain")
 
     def call(self, inputs: Tensor) -> Tensor:
-        waves = ops.cos(inputs[:, None] * self.frequency + self.phase)
-        waves = ops.reshape(waves, (-1, self.count * inputs.shape[-1]))
-        return ops.concatenate([inputs, waves], axis=-1)
+        x = inputs[:, :, None]
+        waves = ops.cos(x * self.frequency + self.phase)
+        x = ops.concatenate([x, ops.einsum("rcw,cwf->rcf", waves, self.mixture)], -1)
+        return ops.reshape(x * (1 + 10 * self.gain), (-1, x.shape[1] * x.shape[2]))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], input_shape[-1] * (self.count + 1))
@@ -178,17 +185,21 @@ class LogMel(keras.layers.Layer):
     Args:
         sample_rate: Samples a second.
         bands: Mel bands, spanning 0 Hz to half of `sample_rate`.
-        tail: Silent frames to append. If they outlast the receptive field of
-            the layers above, a maximum over time ignores trailing zeros.
+        silence: Silent frames to add before and after. If those after outlast the
+            receptive field above, a maximum over time ignores trailing zeros.
     """
 
     def __init__(
-        self, sample_rate: int, bands: int = 40, tail: int = 0, **kwargs: Any
+        self,
+        sample_rate: int,
+        bands: int = 40,
+        silence: Sequence[int] = (0, 0),
+        **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})
         self.sample_rate = sample_rate
         self.bands = bands
-        self.tail = tail
+        self.silence = tuple(silence)
         self._hop = max(1, round(sample_rate * 0.010))
         self._window = max(2, round(sample_rate * 0.025))
         self._fft = 2 ** math.ceil(math.log2(self._window))
@@ -209,7 +220,7 @@ class LogMel(keras.layers.Layer):
         power = (ops.square(real) + ops.square(imaginary)) / self._window**2
         # The floor lies about 60 dB below a full-scale tone.
         energy = ops.log1p(ops.matmul(power, self._filterbank()) * 1e7) / 5
-        return ops.pad(energy, [[0, 0], [0, self.tail], [0, 0]])
+        return ops.pad(energy, [[0, 0], list(self.silence), [0, 0]])
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], None, self.bands)
@@ -219,5 +230,5 @@ class LogMel(keras.layers.Layer):
             **super().get_config(),
             "sample_rate": self.sample_rate,
             "bands": self.bands,
-            "tail": self.tail,
+            "silence": self.silence,
         }

@@ -180,7 +180,7 @@ class Plan:
     def __repr__(self) -> str:
         lines = [f"Plan for {self.num_examples:,} rows of shape {self.input_shape}"]
         for name, value in vars(self).items():
-            if name in self.reasons:
+            if self.reasons.get(name):
                 shown = value.name if isinstance(value, keras.Layer) else str(value)
                 lines.append(f"  {name:<21}{shown:<17} {self.reasons[name]}")
         return "\n".join(lines)

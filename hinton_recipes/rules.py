@@ -2,11 +2,40 @@
 
 MIN_HIDDEN_LAYERS = 3
 
+# Up to this many labelled rows, unlabelled ones are worth using.
+FEW_LABELS = 10_000
+
+# A signal or gradient this much smaller or larger than at its start is lost.
+VANISHED = 2e-4
+EXPLODED = 100.0
+LARGE_INPUT = 20.0
+MAX_DUPLICATES = 0.5
+
+RECTIFIERS = (
+    *("relu", "relu6", "bounded_relu", "leaky_relu", "leakyrelu", "prelu", "elu"),
+    *("gelu", "silu", "swish", "hard_silu", "hard_swish", "mish", "selu", "softplus"),
+)
+# Shares of a layer's ReLUs that never fire. Symmetric weights alone bring a very
+# deep layer near one half.
+DYING = 0.55
+DEAD = 0.9
+REVIVE = (
+    "Lower the learning rate, scale the inputs, and start again from sound weights "
+    "and zero biases, as `hr.repair` gives."
+)
+# Before and after training, which drives healthy units towards their limits.
+SATURATED = (0.5, 0.9)
+
 # "A million parameters for a thousand examples" is the aim on small data. On
 # large data that is out of reach, and ten per example is the floor.
 AMPLE_PARAMETERS_PER_EXAMPLE = 1000
 MIN_PARAMETERS_PER_EXAMPLE = 10
 MAX_PARAMETERS = {"fast": 1_000_000, "standard": 4_000_000, "best": 16_000_000}
+
+MAX_DROPOUT = 0.9
+
+# Fewer input values than this are a table, whatever their order.
+MIN_SPATIAL_VALUES = 32
 
 
 def min_parameters(num_examples: int, effort: str) -> int:

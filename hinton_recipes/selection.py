@@ -11,22 +11,32 @@ from hinton_recipes.data.sources import Source
 from hinton_recipes.graph import Graph
 from hinton_recipes.plans import Plan
 
+_AVERAGING = 0.25
 _MAX_ROWS = 20_000
 
 
 class BestEpoch(keras.callbacks.Callback):
-    """Remembers `model`'s weights at the least `val_loss`, unless that is the end."""
+    """Remembers `model`'s weights from where `val_loss` was least.
+
+    Both are running averages over a few epochs: while the learning rate is high,
+    one epoch's weights are much worse than the mean of several.
+    """
 
     def __init__(self, model: keras.Model) -> None:
         super().__init__()
         self._watched, self._least = model, np.inf
+        self._averages: list[Any] = []
         self.weights: list[np.ndarray] | None = None
-        self.is_last = True
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self.is_last = logs.get("val_loss", np.inf) < self._least
-        if self.is_last:
-            self._least, self.weights = logs["val_loss"], self._watched.get_weights()
+        if "val_loss" not in logs:
+            return
+        latest = [logs["val_loss"], *self._watched.get_weights()]
+        pairs = zip(self._averages or latest, latest, strict=True)
+        share = max(_AVERAGING, 2 / (epoch + 2))
+        self._averages = [old + share * (new - old) for old, new in pairs]
+        if self._averages[0] < self._least:
+            self._least, *self.weights = self._averages
 
 
 def _predicted(model: keras.Model, plan: Plan, rows: Source) -> list[np.ndarray]:
@@ -68,13 +78,13 @@ def finish(
     """Calibrates `model`, having gone back to the best epoch if that is clearly so.
 
     The last epoch has had the whole decay of the learning rate. The least of
-    many noisy validation losses is often luck, so it must win by more than its
-    standard error.
+    many noisy validation losses is often luck, so it must win by more than half
+    its standard error.
     """
     last, weights = _judge(model, plan, rows, own_loss)
-    if best.weights is None or best.is_last or own_loss:
+    if best.weights is None or own_loss:
         return
     model.set_weights(best.weights)
     gain = last - _judge(model, plan, rows, own_loss)[0]
-    if gain.mean() <= gain.std() / np.sqrt(len(gain)):
+    if gain.mean() <= gain.std() / np.sqrt(len(gain)) / 2:
         model.set_weights(weights)

@@ -113,8 +113,9 @@ def log_mel(
     x: KerasTensor, sample_rate: int, stages: int, convolutions: int
 ) -> KerasTensor:
     """Applies `LogMel`, with a silent tail that outlasts the receptive field."""
-    tail = 2**stages * (8 * convolutions + 1)
-    return layers.LogMel(sample_rate, tail=tail, name="log_mel")(x)
+    field = (2**stages - 1) * (8 * convolutions - 3) + 1
+    silence = (field // 4, field + 2**stages)
+    return layers.LogMel(sample_rate, silence=silence, name="log_mel")(x)
 
 
 class _Step(NamedTuple):
@@ -134,7 +135,6 @@ def _steps(
     def shrunk(sizes: Sequence[int], factors: Sequence[int]) -> list[int]:
         return [math.ceil(n / factor) for n, factor in zip(sizes, factors, strict=True)]
 
-    # A strided "same" window would move with an audio clip's length.
     strides = [1] if audio else _first_strides(sizes)
     for index, width in enumerate(n for n in filters for _ in range(convolutions)):
         kernel = [max(5 if len(sizes) == 1 else 3, stride + 1) for stride in strides]
@@ -187,6 +187,9 @@ def convolutional(
     rank, audio = len(x.shape) - 2, modality == "audio"
     constraint = max_norm and keras.constraints.MaxNorm(max_norm, [*range(rank + 1)])
 
+    # What "same" padding sees at the edge would depend on a clip's length.
+    padding = "valid" if audio else "same"
+
     def stock(name: str) -> type[keras.Layer]:
         return getattr(keras.layers, f"{name}{rank}D")
 
@@ -196,7 +199,7 @@ def convolutional(
             step.filters,
             step.kernel,
             step.strides,
-            padding="same",
+            padding=padding,
             use_bias=False,
             kernel_initializer=initializers.matching(
                 "relu", positive and number > 1, seeds()
@@ -206,7 +209,7 @@ def convolutional(
         )(x)
         if 2 in step.window:
             x = stock("MaxPooling")(
-                step.window, padding="valid" if audio else "same", name=f"pool_{number}"
+                step.window, padding=padding, name=f"pool_{number}"
             )(x)
         x = keras.layers.BatchNormalization(momentum=_MOMENTUM, name=f"norm_{number}")(
             x

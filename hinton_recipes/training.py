@@ -1,13 +1,11 @@
 """`train`: the whole recipe in one call."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 
-from hinton_recipes import building, checks, fitting, planning
+from hinton_recipes import board, building, checks, fitting, planning
 from hinton_recipes.data import examples, reading, splitting, targets
 from hinton_recipes.data.sources import Source
 from hinton_recipes.plans import Plan
@@ -30,9 +28,7 @@ def _hold_out(plan: Plan, source: Source, groups: Any) -> tuple[Source, Source |
         groups = splitting.check_groups(groups, source, plan.split)
     elif plan.split == "groups":
         raise ValueError("This plan holds out whole groups. Pass `groups=` again.")
-    strata = np.zeros(source.num_rows, int)
-    if plan.task == "classification":
-        strata = targets.class_labels(source.labels)
+    strata = targets.strata(source.labels, plan.task)
     return splitting.hold_out(
         source, plan.validation_fraction, strata, plan.split, groups, Seeds(plan.seed)()
     )
@@ -98,7 +94,7 @@ def train(
     class_weight: Any = None,
     loss: Any = None,
     metrics: Sequence[Any] | None = None,
-    log_dir: str | os.PathLike[str] | None = None,
+    log_dir: board.LogDir = None,
 ) -> keras.Model:
     """Plans, builds, pretrains and fits a network, and returns it.
 
@@ -129,6 +125,7 @@ def train(
 
     Example:
 
+    >>> import numpy as np
     >>> x = np.random.default_rng(0).normal(size=(200, 4))
     >>> model = train(x, x[:, 0] > 0, effort="fast", verbose=0)
     >>> model.predict(np.array([[2.0, 0, 0, 0]]), verbose=0).argmax(axis=1)
@@ -153,9 +150,6 @@ def train(
         plan = plan.replace(seed=seed)
     data = gather(plan, labeled, unlabeled, validation_data, groups, class_weight)
 
-    callbacks = list(callbacks or ())
-    if log_dir is not None:
-        callbacks.append(keras.callbacks.TensorBoard(os.fspath(log_dir)))
     model = building.build(plan, loss=loss, metrics=metrics)
     fitting.fit(
         model,
@@ -163,7 +157,8 @@ def train(
         data,
         loss=loss,
         metrics=metrics,
-        callbacks=callbacks,
+        callbacks=callbacks or (),
+        log_dir=log_dir,
         verbose=verbose,
     )
     return model

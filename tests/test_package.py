@@ -12,18 +12,11 @@ import hinton_recipes as hr
 
 ROOT = pathlib.Path(hr.__file__).parent
 TIERS = [
-    {"backend", "blocks", "checks", "graph", "rules", "seeds"},
-    {"calibration", "data", "initializers", "layers", "objectives", "schedule"},
-    {
-        "building",
-        "measurements",
-        "models",
-        "planning",
-        "plans",
-        "pretraining",
-        "stacks",
-    },
-    {"callbacks", "fitting", "selection", "training", "wrapping"},
+    "backend blocks checks graph rules seeds",
+    "board calibration data initializers layers objectives pictures schedule",
+    "building measurements models planning plans pretraining probing stacks",
+    "auditing callbacks fitting monte_carlo selection training wrapping",
+    "comparison",
 ]
 
 
@@ -46,7 +39,9 @@ def imports():
 
 
 def tier(module):
-    return next(n for n, names in enumerate(TIERS) if module.split(".")[1] in names)
+    return next(
+        n for n, names in enumerate(TIERS) if module.split(".")[1] in names.split()
+    )
 
 
 def test_no_module_imports_from_a_higher_tier_and_there_is_no_cycle():
@@ -65,7 +60,10 @@ def test_no_exported_function_shadows_a_module():
 
 @pytest.mark.skipif(keras.backend.backend() == "jax", reason="this is that run")
 def test_training_and_callbacks_work_on_jax(request):
-    chosen = "column_k or further_fit or wrapped_run or pretrains_once or resumed_fit"
+    chosen = (
+        "further_fit or wrapped_run or pretrains_once or resumed_fit or csv "
+        "or changes_no_variable or nothing_changes or compiled_loss"
+    )
     arguments = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "tests", "-k", chosen]
 
     output = run_python(*arguments, cwd=request.config.rootpath, KERAS_BACKEND="jax")

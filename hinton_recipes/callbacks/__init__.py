@@ -1,5 +1,6 @@
 """Callbacks for any `model.fit`."""
 
 from hinton_recipes.callbacks.greedy_pretraining import GreedyPretraining
+from hinton_recipes.callbacks.network_monitor import NetworkMonitor
 
-__all__ = ["GreedyPretraining"]
+__all__ = ["GreedyPretraining", "NetworkMonitor"]

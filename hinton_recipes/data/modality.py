@@ -14,6 +14,8 @@ AXES = {
     "video": ("frames", "height", "width"),
 }
 _MAX_COLOURS = 4
+# Above this `locality`, an axis has spatial structure.
+LOCAL = 0.1
 
 
 def with_channels(shape: Sequence[int | None], modality: str) -> tuple:
@@ -68,12 +70,12 @@ def check_sample_rate(modality: str, sample_rate: int | None) -> None:
         checks.count("sample_rate", sample_rate, minimum=100)
 
 
-def _locality(x: np.ndarray, axis: int) -> float:
+def locality(x: np.ndarray, axis: int) -> float:
     """Returns how much more alike neighbours along `axis` are than far positions."""
     size = x.shape[axis]
     if size < 5:
         return 0.0
-    x = np.moveaxis(x, axis, 0).reshape(size, -1)
+    x = np.moveaxis(x - x.mean(axis=0), axis, 0).reshape(size, -1)
     x = x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-30)
     far = size // 3 + 1
     return float((x[1:] * x[:-1]).sum(1).mean() - (x[far:] * x[:-far]).sum(1).mean())
@@ -100,14 +102,14 @@ def infer(sample: np.ndarray, sample_rate: int | None) -> tuple[str, str]:
     if len(shape) < 2:
         return "table", "one axis of columns"
     if len(shape) == 3 and min(shape) > _MAX_COLOURS:
-        if _locality(x - x.mean(0), 3) > 0.1 and shape[0] < shape[2]:
+        if locality(x, 3) > LOCAL and shape[0] < shape[2]:
             return "video", "grey frames, it seems; else pass modality='image'"
         return "image", "many channels, it seems; else pass modality='video'"
     if len(shape) > 2:
         return from_shape(shape, None), f"examples have shape {shape}"
 
-    down, across = (_locality(x - x.mean(0), axis) for axis in (1, 2))
+    down, across = (locality(x, axis) for axis in (1, 2))
     found = f"neighbours correlate {down:.2f} on axis 1 and {across:.2f} on axis 2"
-    if min(down, across) > 0.1 and max(shape) <= 4 * min(shape):
+    if min(down, across) > LOCAL and max(shape) <= 4 * min(shape):
         return "image", f"{found}; else pass modality='series'"
     return "series", f"{found}; for grey images pass modality='image'"

@@ -1,25 +1,38 @@
-"""Measures how far apart the classes lie."""
+"""Measures how far apart rows and classes lie."""
 
 import numpy as np
 
 
-def margin(x: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """Returns the distance to a row's nearest classmate, and how much further the
-    nearest row of another class is. Both are medians over the rows.
+def distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Returns the distance from each row of `a` to each of `b`.
+
+    Copies of a row count as infinitely far: they say nothing of its neighbours.
+    """
+    a, b = a.reshape(len(a), -1), b.reshape(len(b), -1)
+    squares = np.square(a).sum(axis=1)[:, None] + np.square(b).sum(axis=1)
+    apart = squares - 2 * a @ b.T
+    return np.sqrt(np.where(apart > 1e-5 * squares, apart, np.inf))
+
+
+def spacing(x: np.ndarray) -> float:
+    """Returns the median distance from a row to its nearest neighbour."""
+    nearest = np.median(distances(x, x).min(axis=1))
+    return float(nearest) if np.isfinite(nearest) else 0.0
+
+
+def margin(x: np.ndarray, labels: np.ndarray) -> float:
+    """Returns how much nearer a row is to its own class than to any other.
+
+    It is the lower quartile within each class, averaged over the classes, so it
+    is zero where classes overlap, however rare they are.
 
     >>> margin(np.array([[0.0], [1.0], [5.0], [6.0]]), np.array([0, 0, 1, 1]))
-    (1.0, 3.5)
+    3.25
     """
-    x = x.reshape(len(x), -1)
-    squares = np.square(x).sum(axis=1)
-    distances = np.sqrt(np.maximum(squares[:, None] + squares - 2 * x @ x.T, 0))
-    # Copies of a row say nothing about how far the next one is.
-    distances[distances <= 1e-2 * np.sqrt(squares)] = np.inf
-    same = labels[:, None] == labels
-    own = np.where(same, distances, np.inf).min(axis=1)
-    other = np.where(same, np.inf, distances).min(axis=1)
+    apart, same = distances(x, x), labels[:, None] == labels
+    own = np.where(same, apart, np.inf).min(axis=1)
+    other = np.where(same, np.inf, apart).min(axis=1)
     known = np.isfinite(own) & np.isfinite(other)
-    if not known.any():
-        return 0.0, 0.0
-    gap = np.median(other[known] - own[known])
-    return float(np.median(own[known])), float(max(gap, 0))
+    gaps, labels = other[known] - own[known], labels[known]
+    quartiles = [np.percentile(gaps[labels == k], 25) for k in np.unique(labels)]
+    return max(float(np.mean(quartiles)), 0.0) if quartiles else 0.0

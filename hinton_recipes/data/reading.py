@@ -238,3 +238,13 @@ def read_for(inputs: Any, x: Any, y: Any = None, labeled: bool = False) -> Sourc
     if not labeled:
         return Mapped(source, lambda rows: (arrange(rows[0]),), whole_rows=True)
     return Mapped(source, arrange)
+
+
+def has_labels(x: Any, y: Any) -> bool:
+    """Returns whether `y` is given, or `x` carries labels of its own."""
+    if isinstance(x, Source):
+        return x.labels is not None
+    if not is_dataset(x):
+        return y is not None
+    batch = next(iter(_batches(x, "x")), None)
+    return isinstance(batch, tuple) and len(batch) > 1

@@ -66,7 +66,7 @@ class Source(abc.ABC):
     """
 
     num_rows: int
-    labels: np.ndarray | None
+    labels: Any
     first: Rows
 
     @abc.abstractmethod

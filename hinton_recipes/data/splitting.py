@@ -65,3 +65,25 @@ def hold_out(
         held[_stratified(strata, size, rng)] = True
     held &= np.isin(strata, strata[~held])
     return source.split(held, strata) if held.any() else (source, None)
+
+
+def folds(
+    count: int, strata: np.ndarray, split: str, groups: np.ndarray | None, seed: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Returns the positions to train on and to test on, for each of `count` folds.
+
+    >>> folds(2, np.zeros(6), "ordered", None, seed=0)
+    [(array([0, 1]), array([2, 3])), (array([0, 1, 2, 3]), array([4, 5]))]
+    """
+    rng, positions = np.random.default_rng(seed), np.arange(len(strata))
+    if groups is not None:
+        names, group = np.unique(groups, return_inverse=True)
+        fold = rng.permutation(len(names))[group] % count
+    elif split == "ordered":
+        fold = positions * (count + 1) // len(positions) - 1
+    else:
+        fold = np.lexsort((rng.random(len(strata)), strata)).argsort() % count
+    if not np.isin(range(count), fold).all():
+        raise ValueError(f"There are too few rows or groups for {count} `folds`.")
+    usable = np.less if split == "ordered" else np.not_equal
+    return [(positions[usable(fold, k)], positions[fold == k]) for k in range(count)]

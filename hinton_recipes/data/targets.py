@@ -102,6 +102,11 @@ def class_labels(y: np.ndarray) -> np.ndarray:
     return y[:, 0].astype("int64")
 
 
+def strata(y: np.ndarray, task: str) -> np.ndarray:
+    """Returns what a split must keep in proportion: each row's class, or zeros."""
+    return class_labels(y) if task == "classification" else np.zeros(len(y), int)
+
+
 def describe(y: np.ndarray, task: str) -> Targets:
     """Returns the description of `y`, or refuses labels that do not fit `task`."""
     y = _columns(y)

@@ -14,14 +14,16 @@ from hinton_recipes.planning.draft import Draft
 _FRONTENDS = ((64, 2), (48, 2), (32, 2), (32, 1), (16, 1))
 # A frontend is too large if the budget does not allow it this many passes.
 _PASSES = {"fast": 8, "standard": 30, "best": 40}
+_FEWEST_PASSES = 4
 # From this many columns on, a table is wide enough without added features.
 _WIDE = 200
+_TABLE_WIDTHS = {"fast": 256, "standard": 512, "best": 768}
 
 
 def _frontend_shape(draft: Draft) -> tuple[int, ...]:
     shape = modalities.with_channels(draft.input_shape, draft.modality)
     if draft.sample_rate:
-        return (100 * shape[0] // draft.sample_rate + 100, 40)
+        return (100 * shape[0] // draft.sample_rate + 40, 40)
     return shape
 
 
@@ -56,12 +58,12 @@ def _choose_units(draft: Draft, least: int, depth: int) -> None:
     draft.choose(reason, units=(width,) * depth)
 
 
-def _table(draft: Draft, data: Description) -> None:
-    columns = math.prod(draft.input_shape)
-    if columns < _WIDE and len(draft.scaling.scale) == columns:
-        draft.choose("sharp changes along one column need them", periodic_features=4)
-    least = 256 if columns < _WIDE else 512
-    _choose_units(draft, least * (2 if draft.effort == "best" else 1), 3)
+def _table(draft: Draft) -> None:
+    is_wide = math.prod(draft.input_shape) >= _WIDE
+    if not is_wide:
+        draft.choose("to follow sharp changes along one column", periodic_features=4)
+    width = _TABLE_WIDTHS[draft.effort]
+    _choose_units(draft, max(width, 512 * is_wide), rules.MIN_HIDDEN_LAYERS)
 
 
 def _frontend(draft: Draft, data: Description, budget: float) -> None:
@@ -70,26 +72,30 @@ def _frontend(draft: Draft, data: Description, budget: float) -> None:
         forecast, reason = forecasts.fit(data.scaled(data.x), y)
         draft.choose(reason, forecast=forecast)
     shape = _frontend_shape(draft)
-    for first, convolutions in _FRONTENDS[0 if len(shape) > 2 else 3 :]:
+    # One dimension gains nothing from the larger frontends.
+    for first, convolutions in _FRONTENDS if len(shape) > 2 else _FRONTENDS[-2:]:
         filters = stacks.default_filters(shape, draft.modality, first)
-        reason = f"{draft.modality} has spatial structure; sized to the budget"
-        draft.choose(reason, filters=filters)
+        draft.choose("convolutions first, sized to the effort", filters=filters)
         draft.choose("in each stage", convolutions=convolutions)
         depth = max(1, rules.MIN_HIDDEN_LAYERS - len(filters) * convolutions)
         _choose_units(draft, 256, depth)
-        passes = budget / flops_per_row(draft) / draft.num_examples
-        if (
-            passes >= _PASSES[draft.effort]
-            or (first, convolutions) == (32, 1)
-            and passes > 4
-        ):
+        passes = (
+            budget / flops_per_row(draft) / (draft.num_examples + data.num_unlabeled)
+        )
+        # Only a very short run is worth the smallest frontend.
+        if passes >= (_PASSES[draft.effort] if convolutions > 1 else _FEWEST_PASSES):
             break
 
 
 def choose(draft: Draft, data: Description, budget: float) -> None:
     """Chooses the layers for a run of `budget` floating-point operations."""
     if draft.modality == "table":
-        _table(draft, data)
+        _table(draft)
     else:
         _frontend(draft, data, budget)
-    draft.choose("layers that read ReLUs start from HePositive", positive_weights=True)
+    if (draft.modality, draft.task) == ("table", "regression"):
+        reason = "signed weights measure better for regression on tables"
+        draft.choose(reason, positive_weights=False)
+    else:
+        reason = "layers that read ReLUs start from HePositive"
+        draft.choose(reason, positive_weights=True)

@@ -66,9 +66,17 @@ class Description:
             x = np.concatenate([x, self.unlabeled.sample(4000)[0]])
         return columns.redundancy(self.scaled(x[:: len(x) // 6000 + 1]))
 
+    def _some(self, array: np.ndarray) -> np.ndarray:
+        return array[:: (len(array) - 1) // _NEIGHBOUR_ROWS + 1]
+
     @functools.cached_property
-    def margin(self) -> tuple[float, float]:
-        """The distance between classmates, and the further gap to other classes."""
-        some = slice(None, None, (len(self.x) - 1) // _NEIGHBOUR_ROWS + 1)
-        labels = targets.class_labels(self.y)[some]
-        return neighbours.margin(self.scaled(self.x[some]), labels)
+    def margin(self) -> float:
+        """How much nearer most rows are to their own class than to another."""
+        labels = self._some(targets.class_labels(self.y))
+        return neighbours.margin(self.scaled(self._some(self.x)), labels)
+
+    @functools.cached_property
+    def spacing(self) -> float:
+        """The usual distance between a row and its nearest neighbour."""
+        rows = (self.unlabeled or self.labeled).sample(_NEIGHBOUR_ROWS)
+        return neighbours.spacing(self.scaled(rows[0]))

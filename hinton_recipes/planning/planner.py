@@ -7,7 +7,7 @@ import keras
 from hinton_recipes import checks, rules
 from hinton_recipes.data import modality as modalities
 from hinton_recipes.data import reading, splitting, targets
-from hinton_recipes.planning import choices
+from hinton_recipes.planning import architecture, regularization, scheduling
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
 from hinton_recipes.plans import Plan
@@ -83,4 +83,7 @@ def plan(
         scaling=scaling,
         seed=seed,
     )
-    return choices.decide(draft, data, augment, split)
+    architecture.choose(draft, data, scheduling.budget(draft, data))
+    regularization.choose(draft, data, augment)
+    scheduling.choose(draft, data, split or "shuffled")
+    return draft.finish()

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from hinton_recipes import backend, layers
+from hinton_recipes import backend, layers, measurements
 from hinton_recipes.backend import Tensor
 from hinton_recipes.blocks import NORMALIZATIONS, Block
 from hinton_recipes.data.columns import are_pixels
@@ -18,7 +18,7 @@ _HOMOGENEOUS = ("relu", "leaky_relu", "leakyrelu", "prelu", "linear")
 
 
 def _size(x: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(np.square(x, dtype="float64")))) or 1.0
+    return measurements.size(x) or 1.0
 
 
 def corruption_for(sample: np.ndarray, below: str | None) -> str:
@@ -160,13 +160,12 @@ class Denoiser(keras.Model):
             losses = ops.square(outputs - inputs / self._scale)
         return ops.mean(losses, axis=tuple(range(1, len(inputs.shape))))
 
-    def relative_loss(self, sample: np.ndarray) -> float:
-        """Returns the squared error on `sample`, over that of predicting its mean."""
-        outputs = self._decode(self._encode(sample))
-        outputs = ops.sigmoid(outputs) if self._probabilities else outputs * self._scale
-        error = np.square(backend.to_numpy(outputs) - sample, dtype="float64").mean()
-        spread = sample.var(axis=0, dtype="float64").mean()
-        return float(error / spread) if spread else 1.0
+    def rebuild(self, x: np.ndarray) -> np.ndarray:
+        """Returns the reconstruction of `x`, uncorrupted."""
+        y = self._decode(self._encode(x))
+        return backend.to_numpy(
+            ops.sigmoid(y) if self._probabilities else y * self._scale
+        )
 
     def hand_back(self, sample: np.ndarray) -> list[keras.Layer]:
         """Gives the block its new weights, and returns the decoder that suits them."""

@@ -11,12 +11,12 @@ import keras
 import numpy as np
 from keras import ops
 
-from hinton_recipes import backend, checks, measurements
+from hinton_recipes import backend, board, checks, measurements, pictures
 from hinton_recipes.backend import Tensor
-from hinton_recipes.blocks import Block
+from hinton_recipes.blocks import Block, activation_below
 from hinton_recipes.data import reading
 from hinton_recipes.data.sources import Rows, Source
-from hinton_recipes.graph import Call, Graph, activation_name
+from hinton_recipes.graph import Call, Graph
 from hinton_recipes.pretraining import choosing, unrolling
 from hinton_recipes.pretraining.denoiser import Denoiser
 from hinton_recipes.pretraining.result import LayerResult, PretrainingResult
@@ -65,18 +65,6 @@ def _settle(features: _Features, calls: Sequence[Call], settled: set[Call]) -> N
             layer.moving_mean.assign(x.mean(axis=0, dtype="float64"))
             layer.moving_variance.assign(x.var(axis=0, dtype="float64"))
             settled.add(call)
-
-
-def _activation_below(graph: Graph, block: Block) -> str | None:
-    """Returns the activation that made `block`'s input, or `None` for data."""
-    calls = graph.upstream(block.input)[0]
-    for call in reversed(calls):
-        if (name := activation_name(call.layer)) != "linear":
-            return name
-        if len(call.inputs) > 1 or getattr(call.layer, "trainable_weights", None):
-            break
-    learned = any(activation_name(call.layer) != "linear" for call in calls)
-    return "linear" if learned else None
 
 
 @contextlib.contextmanager
@@ -144,6 +132,18 @@ def _fit(
     return history.history["loss"]
 
 
+def _write(
+    writer: Any, results: list[LayerResult], rebuilt: Any, sample: Any, raw: Any
+) -> None:
+    tag = board.layer_tag(len(results), results[-1].name)
+    for epoch, loss in enumerate(results[-1].history):
+        writer.add_scalar(f"pretraining_loss/{tag}", loss, epoch)
+    if len(results) == 1:
+        raw_shape = keras.tree.flatten(raw)[0].shape[1:]
+        picture = pictures.side_by_side(sample, rebuilt, raw_shape)
+        writer.add_image(f"reconstructions/{tag}", picture, 0, dataformats="HWC")
+
+
 def pretrain(
     model: keras.Model,
     x: Any,
@@ -155,6 +155,7 @@ def pretrain(
     steps_per_epoch: int | None = None,
     corruption: float | None = None,
     learning_rate: float = 3e-3,
+    log_dir: board.LogDir = None,
     seed: int | None = None,
 ) -> PretrainingResult:
     """Pretrains `model`'s hidden layers in place, one at a time, without labels.
@@ -176,6 +177,8 @@ def pretrain(
             activations are masked, and a fifth of a table's cells are swapped
             between rows. Outputs of a tanh get noise of 0.3 times their size.
         learning_rate: Adam's peak rate.
+        log_dir: If given, TensorBoard gets each layer's loss, and the first
+            layer's reconstructions.
         seed: Makes the result repeatable.
 
     Returns:
@@ -214,7 +217,7 @@ def pretrain(
         for block, sparsity in zip(blocks, sparsities, strict=True):
             _settle(features, graph.upstream(block.input)[0], settled)
             sample = features.sampled(block.input)
-            below = _activation_below(graph, block)
+            below = activation_below(graph, block.call)
             denoiser = Denoiser(block, _finite(sample, block), below, corruption, seeds)
             history = _fit(
                 denoiser,
@@ -226,7 +229,11 @@ def pretrain(
                 progress=verbose in ("auto", 1),
                 seed=seeds(),
             )
-            loss = _finite(denoiser.relative_loss(sample), block)
+            rebuilt = _finite(denoiser.rebuild(sample), block)
+            spread = measurements.spread(sample)
+            loss = (
+                (measurements.size(rebuilt - sample) / spread) ** 2 if spread else 1.0
+            )
             decoders[block] = denoiser.hand_back(sample)
             _settle(features, block.tail, settled)
             after = measurements.sparsity(features.sampled(block.output))
@@ -240,6 +247,9 @@ def pretrain(
                     (*history,),
                 )
             )
+            with board.writer(log_dir) as writer:
+                if writer:
+                    _write(writer, results, rebuilt, sample, features.sample)
             if verbose:
                 print(f"Pretrained {len(results)}/{len(blocks)} {results[-1]}")
     unroll = functools.partial(unrolling.unroll, graph, decoders, features.sample)

@@ -1,0 +1,205 @@
+"""`repair`: a copy of a model with its faults put right."""
+
+import collections
+from typing import Any
+
+import keras
+
+from hinton_recipes import checks, initializers, layers, measurements, rules
+from hinton_recipes.auditing import judging
+from hinton_recipes.auditing.subject import Subject, listed
+from hinton_recipes.blocks import NORMALIZATIONS, Block, activation_below
+from hinton_recipes.graph import Graph, has_graph, has_kernel
+from hinton_recipes.seeds import Seeds
+
+_DROPOUT = 0.1
+_HIGHEST_DROPOUT = 0.5
+# Noise adds up from layer to layer, so a very deep stack gets it at the top only.
+_MAX_NEW_DROPOUTS = 3
+
+
+class _Edits:
+    """What to change in each layer, and a list of that for the user."""
+
+    def __init__(self, seeds: Seeds) -> None:
+        self.seeds = seeds
+        self.configs: dict[Any, dict[str, Any]] = collections.defaultdict(dict)
+        self.copies: dict[Any, Any] = {}
+        self.restarted: set[Any] = set()
+        self.dropped: set[Any] = set()
+        self.notes: dict[str, list[str]] = collections.defaultdict(list)
+
+    def change(self, layer: Any, note: str, **config: Any) -> None:
+        self.configs[layer] |= config
+        self.notes[note].append(layer.name)
+
+    def copy(self, layer: Any) -> Any:
+        """Returns the edited copy of a layer or model: one, however often it is used."""
+        if layer not in self.copies:
+            if has_graph(layer):
+                self.copies[layer] = self._clone(layer)
+            else:
+                config = layer.get_config() | self.configs.get(layer, {})
+                self.copies[layer] = type(layer).from_config(config)
+        return self.copies[layer]
+
+    def _after(self, layer: Any) -> list[keras.Layer]:
+        if layer not in self.dropped:
+            return []
+        name = f"added_dropout_{keras.backend.get_uid('added_dropout')}"
+        return [layers.Dropout(_DROPOUT, seed=self.seeds(), name=name)]
+
+    def _clone(self, model: keras.Model) -> keras.Model:
+        if isinstance(model, keras.Sequential):
+            first = model.inputs[0]
+            stack = [
+                keras.Input(batch_shape=first.shape, dtype=first.dtype, name=first.name)
+            ]
+            for layer in model.layers:
+                stack += [self.copy(layer), *self._after(layer)]
+            return keras.Sequential(stack, name=model.name)
+
+        def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
+            x = self.copy(layer)(*args, **kwargs)
+            for dropout in self._after(layer):
+                x = dropout(x)
+            return x
+
+        # An uncompiled view, or the clone would be compiled too.
+        view = keras.Model(model.input, model.output, name=model.name)
+        return keras.models.clone_model(
+            view, clone_function=lambda x: x, call_function=call
+        )
+
+
+def _rectify(subject: Subject, edits: _Edits) -> None:
+    for block in subject.blocks.values():
+        layer = block.last.layer if block.activation != "linear" else block.layer
+        editable = "activation" in layer.get_config() and block.layer.trainable
+        if block.lacks_rectifier and editable:
+            edits.change(layer, f"{block.activation} is now ReLU", activation="relu")
+
+
+def _is_relu(block: Block, edits: _Edits) -> bool:
+    changed = (edits.configs.get(c.layer, {}) for c in (block.call, block.last))
+    return block.activation == "relu" or any("activation" in c for c in changed)
+
+
+def _restart(subject: Subject, graph: Graph, edits: _Edits) -> None:
+    blocks = {block.call: block for block in subject.blocks.values()}
+    first = next(iter(blocks))
+    for call in graph.calls:
+        layer, block = call.layer, blocks.get(call)
+        if isinstance(layer, NORMALIZATIONS) and layer.trainable:
+            edits.configs[layer] |= {"beta_initializer": "zeros"}
+            if not isinstance(layer.gamma_initializer, keras.initializers.Zeros):
+                edits.configs[layer] |= {"gamma_initializer": "ones"}
+            edits.restarted.add(layer)
+        plain = has_kernel(layer) and hasattr(layer, "kernel_size") | hasattr(
+            layer, "units"
+        )
+        if not plain or hasattr(layer, "cell") or not layer.trainable:
+            continue
+        activation = "linear"
+        if block and (_is_relu(block, edits) or block.activation in rules.RECTIFIERS):
+            activation = "relu"
+        # Passing one input on to each unit suits layers of equal width.
+        reads_relu = (
+            activation_below(graph, call) in ("relu", "sigmoid", "tanh")
+            and call.inputs[0].shape[-1] == call.output.shape[-1]
+            and getattr(layer, "groups", 1) == 1
+        )
+        start = initializers.matching(activation, reads_relu, edits.seeds())
+        if call is first and (size := measurements.size(subject.first_input)) > 3:
+            start = keras.initializers.VarianceScaling(2 / size**2, seed=edits.seeds())
+        config = {"bias_initializer": "zeros"}
+        for key in layer.get_config():
+            if key == "kernel_initializer":
+                config[key] = start
+            elif key in ("depthwise_initializer", "pointwise_initializer"):
+                config[key] = "glorot_uniform"
+        edits.change(layer, "New initial weights", **config)
+        edits.restarted.add(layer)
+
+
+def _regularize(subject: Subject, edits: _Edits) -> None:
+    for layer in subject.layers:
+        config = layer.get_config() if not isinstance(layer, keras.Model) else {}
+        if penalties := [key for key in judging.PENALTIES if config.get(key)]:
+            edits.change(layer, "Penalties removed", **dict.fromkeys(penalties))
+        if "rate" in config and judging.dropout_rate(layer) >= rules.MAX_DROPOUT:
+            note = f"Dropout lowered to {_HIGHEST_DROPOUT}"
+            edits.change(layer, note, rate=_HIGHEST_DROPOUT)
+    if any(map(judging.dropout_rate, subject.layers)):
+        return
+    blocks = [block for block in subject.blocks.values() if not block.is_gate]
+    flat = [block for block in blocks if len(block.output.shape) == 2]
+    for block in flat[-_MAX_NEW_DROPOUTS:] or blocks[-1:]:
+        edits.dropped.add(block.last.layer)
+        edits.change(block.last.layer, f"Dropout of {_DROPOUT} added after")
+
+
+def repair(
+    model: keras.Model,
+    x: Any,
+    y: Any = None,
+    verbose: Any = "auto",
+    *,
+    seed: int | None = None,
+) -> keras.Model:
+    """Returns a new, uncompiled model with what `hr.audit` finds put right.
+
+    It swaps in ReLUs, sound initial weights, and dropout in place of penalties,
+    and prints what it changed and what it could not. Depth and width stay. If the
+    activations or the initialization fail, trainable Dense, Conv and normalization
+    layers start afresh. All other layers keep their weights.
+
+    Args:
+        model: A built Sequential or Functional model. It is not changed.
+        x: As in `hr.audit`.
+        y: As in `hr.audit`.
+        verbose: 0 prints nothing.
+        seed: Makes the new weights repeatable.
+
+    Example:
+
+    >>> import numpy as np
+    >>> stack = [keras.layers.Dense(8, "tanh", name="a"), keras.layers.Dense(1)]
+    >>> model = keras.Sequential([keras.Input((2,)), *stack])
+    >>> repair(model, np.eye(2), verbose=0).get_layer("a").activation.__name__
+    'relu'
+    """
+    checks.verbosity(verbose)
+    Graph(model)  # Refuses a model that cannot be cloned layer by layer.
+    subject, edits = Subject(model, x, y), _Edits(Seeds(seed))
+    assert subject.probe
+    report = judging.judge(subject)
+    _rectify(subject, edits)
+    broken = any(
+        layer.trainable
+        for rule in ("initialization", "relu")
+        for layer in (subject.blocks[name].layer for name in report[rule].layers)
+        if isinstance(layer, keras.Layer)
+    )
+    if broken:
+        _restart(subject, subject.probe.graph, edits)
+    _regularize(subject, edits)
+
+    better = edits.copy(model)
+    for old, new in edits.copies.items():
+        keeps = isinstance(old, keras.Layer) and old not in edits.restarted
+        if keeps and not has_graph(old):
+            new.set_weights(old.get_weights())
+            if hasattr(new, "finalize_state"):  # `Normalization` caches its weights.
+                new.finalize_state()
+    if verbose:
+        changes = [f"  {note}: {listed(names)}" for note, names in edits.notes.items()]
+        left = judging.audit(better, subject.rows).values()
+        unfixed = [
+            f"  {f.rule}: {f.evidence} {f.remedy}" for f in left if f.status == "fail"
+        ]
+        if getattr(getattr(model, "optimizer", None), "weight_decay", None):
+            unfixed.append("  dropout: Compile the new model without weight decay.")
+        print("Changed:", *changes or ["  nothing"], sep="\n")
+        print("Not fixed:", *unfixed or ["  nothing"], sep="\n")
+    return better

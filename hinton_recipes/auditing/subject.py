@@ -1,0 +1,69 @@
+"""What is known of the model under audit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from hinton_recipes import measurements, probing
+from hinton_recipes.blocks import Block
+from hinton_recipes.graph import all_layers
+
+_SAMPLE_ROWS = 1024
+
+
+def listed(names: Sequence[str]) -> str:
+    """Returns the first few names, quoted.
+
+    >>> listed("abcde")
+    "'a', 'b', 'c' and 2 more"
+    """
+    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+    return ", ".join(map(repr, names[:3])) + more
+
+
+class Subject:
+    """A model, its data, and measurements of one on a sample of the other.
+
+    Attributes:
+        layers: Every layer, however deeply nested.
+        probe: `None` if the model's layers cannot be followed.
+        obstacle: In that case, why not.
+        blocks: The hidden layers, by unique names.
+        health: Their measurements, by the same names.
+    """
+
+    def __init__(self, model: keras.Model, x: Any, y: Any) -> None:
+        self.model, self.layers = model, all_layers(model)
+        self.rows = probing.read_rows(model, x, y)
+        self.probe: probing.Probe | None = None
+        self.obstacle = "The model has no hidden layer."
+        self.blocks: dict[str, Block] = {}
+        self.health: dict[str, measurements.Health] = {}
+        try:
+            self.probe = probing.Probe(model, self.rows, _SAMPLE_ROWS, gradients=True)
+        except NotImplementedError as error:
+            self.obstacle = str(error)
+            return
+        self.blocks = self.probe.blocks
+        if self.blocks:
+            self.health = self.probe.measure()[0]
+            self.first_input = self.probe.first_input()
+
+    @property
+    def trained(self) -> bool:
+        """Whether the optimizer has stepped, or what starts at zero has moved."""
+        optimizer = getattr(self.model, "optimizer", None)
+        if optimizer is not None and int(optimizer.iterations):
+            return True
+        return any(
+            isinstance(
+                getattr(layer, f"{name}_initializer", 0), keras.initializers.Zeros
+            )
+            and getattr(layer, name, None) is not None
+            and np.ptp(keras.ops.convert_to_numpy(getattr(layer, name))) > 0
+            for layer in self.layers
+            for name in ("bias", "moving_mean")
+            if layer.trainable
+        )

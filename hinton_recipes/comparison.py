@@ -1,0 +1,184 @@
+"""`compare`: did the unlabelled rows help?"""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from hinton_recipes import checks, planning, probing, training
+from hinton_recipes.data import reading, sources, splitting, targets
+from hinton_recipes.plans import Plan
+from hinton_recipes.seeds import Seeds
+
+_BASELINE = "labels alone"
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """How one way of training did on the held-out rows.
+
+    Attributes:
+        error: The share of wrong answers, or for regression the mean squared
+            error over the targets' variance.
+        spread: Its standard deviation between the folds.
+        sparsity: The share of hidden activations that are zero.
+        verdict: `"better"`, `"worse"` or `"no clear difference"`, against
+            labels alone.
+    """
+
+    error: float
+    spread: float
+    sparsity: float
+    verdict: str
+
+
+class Comparison(dict[str, Outcome]):
+    """One `Outcome` for each way of training, by its name."""
+
+    def __repr__(self) -> str:
+        lines = [f"{'':<14}{'error':>8}{'spread':>8}{'zeros':>7}"]
+        for name, way in self.items():
+            figures = f"{way.error:8.1%}{way.spread:8.1%}{way.sparsity:7.0%}"
+            lines.append(f"{name:<14}{figures}  {way.verdict}".rstrip())
+        return "\n".join(lines)
+
+    def plot(self, axes: Any = None) -> Any:
+        """Draws the errors and their spreads, and returns the Matplotlib axes."""
+        from matplotlib import pyplot
+
+        axes = axes or pyplot.subplots(figsize=(6.5, 2.8), layout="constrained")[1]
+        axes.barh(
+            [f"{name}\n{way.verdict}".strip() for name, way in self.items()],
+            [100 * way.error for way in self.values()],
+            xerr=[100 * way.spread for way in self.values()],
+            color="#7aa6d6",
+            capsize=4,
+        )
+        axes.invert_yaxis()
+        axes.set_xlabel("Held-out error (%), and its spread between folds")
+        return axes
+
+
+def verdict(baseline: list[np.ndarray], other: list[np.ndarray]) -> str:
+    """Compares the held-out rows' errors, given as one array for each fold.
+
+    A difference is clear if no fold contradicts it and it is over twice its
+    standard error, taken between rows or between folds, whichever is larger.
+
+    >>> verdict([np.ones(20)] * 3, [np.arange(20) % 2] * 3)
+    'better'
+    """
+    gains = [a - b for a, b in zip(baseline, other, strict=True)]
+    by_row, by_fold = np.concatenate(gains), np.array([gain.mean() for gain in gains])
+    noise = max(a.std(ddof=1) / np.sqrt(len(a)) for a in (by_row, by_fold))
+    if abs(by_row.mean()) <= 2 * noise or by_fold.min() < 0 < by_fold.max():
+        return "no clear difference"
+    return "better" if by_row.mean() > 0 else "worse"
+
+
+def _ways(alone: Plan, full: Plan) -> dict[str, Plan]:
+    pretrained = alone.replace(pretrain=True, pretrain_steps=full.pretrain_steps)
+    ways = {_BASELINE: alone, "pretraining": pretrained}
+    if full.consistency:
+        ways |= {"consistency": full.replace(pretrain=False), "both": full}
+    return ways
+
+
+def _errors(outputs: np.ndarray, y: np.ndarray, plan: Plan) -> np.ndarray:
+    if plan.task == "classification":
+        return 1.0 * (outputs.argmax(axis=1) != targets.class_labels(y))
+    y = y.reshape(outputs.shape)
+    if plan.task == "multilabel":
+        return np.mean((outputs > 0.5) != y, axis=1)
+    return np.mean(np.square((outputs - y) / plan.targets.scale), axis=1)
+
+
+def compare(
+    x: Any,
+    y: Any = None,
+    unlabeled: Any = None,
+    *,
+    folds: int = 3,
+    effort: str = "fast",
+    split: str | None = None,
+    groups: Any = None,
+    seed: int | None = None,
+    verbose: Any = "auto",
+    **planned: Any,
+) -> Comparison:
+    """Cross-validates training with and without each use of `unlabeled`.
+
+    Every way sees the same folds of the labelled rows, which are read into
+    memory. That is four runs a fold for classification, and otherwise two.
+
+    Args:
+        x: Labelled inputs, as in `hr.train`.
+        y: Their labels, unless `x` is a data set.
+        unlabeled: The rows in question.
+        folds: How many parts of the labelled rows are held out in turn.
+        effort: Of each run.
+        split: With `"ordered"`, each fold trains on earlier rows only.
+        groups: One value a row. No group is both trained on and held out.
+        seed: Makes the result repeatable.
+        verbose: 0 prints no progress.
+        **planned: `task`, `modality`, `sample_rate` or `augment`, for `hr.plan`.
+
+    Returns:
+        An `Outcome` for `"labels alone"` and `"pretraining"`, and for
+        classification with few labels `"consistency"` and `"both"`. It prints as
+        a table, and has a `plot` method.
+    """
+    checks.count("folds", folds, minimum=2)
+    checks.verbosity(verbose)
+    audio = planned.get("sample_rate") is not None
+    labeled, unlabeled = (
+        reading.read(x, y, audio=audio),
+        reading.read_unlabeled(unlabeled, audio),
+    )
+    if unlabeled is None:
+        raise ValueError("`compare` needs `unlabeled=` rows. Received: none.")
+    planned |= {"effort": effort, "split": split}
+    whole = planning.plan(labeled, None, unlabeled, groups=groups, **planned)
+    planned |= {"task": whole.task, "modality": whole.modality}
+    rows, seeds = sources.join(labeled.chunks()), Seeds(seed)
+    groups = None if groups is None else splitting.check_groups(groups, labeled, split)
+    strata = targets.strata(rows[1], whole.task)
+
+    errors: dict[str, list[np.ndarray]] = {}
+    zeros: dict[str, list[float]] = {}
+    for number, (kept, held) in enumerate(
+        splitting.folds(folds, strata, whole.split, groups, seeds()), 1
+    ):
+        part, (x_held, y_held, *_) = (
+            sources.Arrays(rows, kept),
+            sources.pick(rows, held),
+        )
+        # A fold may be left with one group, which cannot be split again.
+        inner = None if groups is None or len(set(groups[kept])) < 2 else groups[kept]
+        options = {"groups": inner, "seed": seeds()}
+        alone = planning.plan(part, **options, **planned)
+        full = planning.plan(part, None, unlabeled, **options, **planned)
+        for name, plan in _ways(alone, full).items():
+            if not whole.consistency and plan.consistency:
+                continue
+            model = training.train(part, None, unlabeled, plan, verbose=0, groups=inner)
+            outputs = model.predict(x_held, batch_size=len(x_held[:128]), verbose=0)
+            errors.setdefault(name, []).append(_errors(outputs, y_held, whole))
+            probe = probing.Probe(
+                model, probing.read_rows(model, x_held, None), 256, False
+            )
+            healths = probe.measure()[0].values()
+            zeros.setdefault(name, []).extend(health.sparsity for health in healths)
+            if verbose:
+                print(f"Fold {number}/{folds}, {name}: {errors[name][-1].mean():.1%}")
+    return Comparison(
+        {
+            name: Outcome(
+                float(np.concatenate(found).mean()),
+                float(np.std([fold.mean() for fold in found], ddof=1)),
+                float(np.mean(zeros[name])),
+                "" if name == _BASELINE else verdict(errors[_BASELINE], found),
+            )
+            for name, found in errors.items()
+        }
+    )

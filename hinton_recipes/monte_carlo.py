@@ -1,0 +1,131 @@
+"""Monte Carlo dropout (Gal and Ghahramani, 2016)."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops, tree
+
+from hinton_recipes import backend, checks, layers
+from hinton_recipes.backend import Tensor
+from hinton_recipes.data import reading, sources
+from hinton_recipes.graph import all_layers, has_graph, inputs_of
+from hinton_recipes.seeds import Seeds
+
+_DROPOUTS = (
+    keras.layers.AlphaDropout,
+    keras.layers.Dropout,
+    keras.layers.GaussianDropout,
+)
+
+
+def _own_copy(layer: Any, seed: int) -> keras.Layer:
+    # Ours draws the same masks in less time.
+    kind = layers.Dropout if type(layer) is keras.layers.Dropout else type(layer)
+    return kind.from_config(layer.get_config() | {"seed": seed})
+
+
+class _Sampler(keras.Model):
+    """Runs a model for inference, except that copies of its dropout layers are on.
+
+    `training=True` would also switch on BatchNorm and augmentation, and advance
+    the model's own seeds.
+    """
+
+    def __init__(self, model: keras.Model, samples: int, seeds: Seeds) -> None:
+        super().__init__(autocast=False, name="sampler")
+        self._model, self._samples = model, samples
+        self._theirs = [
+            layer
+            for layer in all_layers(model)
+            if isinstance(layer, _DROPOUTS) and layer.rate
+        ]
+        if not self._theirs:
+            raise ValueError(
+                f"Model {model.name!r} has no dropout layer with a rate above zero, "
+                "so every sample would be the same. Use `model.predict`."
+            )
+        self._ours = [_own_copy(layer, seeds()) for layer in self._theirs]
+        self.built = True
+
+    @contextlib.contextmanager
+    def _dropping(self) -> Iterator[None]:
+        # Only while a step is traced. No clone would reach the dropout inside a
+        # subclassed model or a custom layer.
+        for theirs, ours in zip(self._theirs, self._ours, strict=True):
+            theirs.call = lambda x, training=False, ours=ours: ours(x, training=True)
+        try:
+            yield
+        finally:
+            for theirs in self._theirs:
+                del theirs.call
+
+    def call(self, inputs: Any) -> Any:
+        repeated = tree.map_structure(lambda x: ops.repeat(x, self._samples, 0), inputs)
+        with self._dropping():
+            outputs = self._model(repeated, training=False)
+
+        def by_row(y: Tensor) -> Tensor:
+            shape = (-1, self._samples, *ops.shape(y)[1:])
+            return ops.reshape(ops.cast(y, "float32"), shape)
+
+        outputs = tree.map_structure(by_row, outputs)
+        return tuple(
+            tree.map_structure(lambda y, f=f: f(y, axis=1), outputs)
+            for f in (ops.mean, ops.std)
+        )
+
+
+def mc_predict(
+    model: keras.Model,
+    x: Any,
+    samples: int = 50,
+    *,
+    batch_size: int | None = None,
+    seed: int | None = None,
+) -> tuple[Any, Any]:
+    """Returns the mean and deviation of `model`'s outputs under random dropout.
+
+    Dropout trains many sub-models that share weights. Where they disagree, the
+    answer is less sure. Only dropout layers are switched on, and nothing in the
+    model changes.
+
+    Args:
+        model: Any built model with dropout layers.
+        x: Inputs as `predict` takes them.
+        samples: Sub-models for each row.
+        batch_size: Rows at a time. Each is repeated `samples` times in a step.
+        seed: Makes the result repeatable.
+
+    Example:
+
+    >>> import hinton_recipes as hr
+    >>> model = hr.models.dropout_mlp((4,), 3, units=[8, 8, 8])
+    >>> mean, std = mc_predict(model, np.ones((5, 4)))
+    >>> mean.shape, bool(std.max() > 0)
+    ((5, 3), True)
+    """
+    checks.count("samples", samples, minimum=2)
+    if not model.built:
+        raise ValueError(f"Model {model.name!r} is not built. Call it once first.")
+    if has_graph(model):
+        rows = reading.read_for(inputs_of(model), x)
+    else:
+        rows = reading.read(x, labeled=False, several=not isinstance(x, list))
+    if batch_size is None:
+        batch_size = max(1, min(rows.chunk_size, 1024) // samples)
+    checks.count("batch_size", batch_size)
+    with backend.scope_of(model):
+        sampler = _Sampler(model, samples, Seeds(seed))
+        size = backend.divisible(min(batch_size, rows.num_rows))
+
+    def predict(batch: sources.Rows) -> sources.Rows:
+        # A short last batch is filled up, so that the step is traced once.
+        count = sources.length(batch)
+        full = sources.pick(batch, np.arange(size) % count)
+        return sources.pick(sampler.predict_on_batch(full[0]), slice(count))
+
+    mean, std = sources.join(map(predict, sources.rebatch(rows.chunks(), size)))
+    return mean, std

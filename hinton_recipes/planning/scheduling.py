@@ -1,0 +1,88 @@
+"""Chooses how long to train, in what batches, and what to hold out."""
+
+import math
+
+import numpy as np
+
+from hinton_recipes.planning import architecture
+from hinton_recipes.planning.description import Description
+from hinton_recipes.planning.draft import Draft
+
+# Floating-point operations for a whole run, and at most for each row. Work is
+# counted, not timed, so that every machine makes the same plan.
+_TABLE_BUDGET = {"fast": 5e12, "standard": 2e13, "best": 8e13}
+_FRONTEND_BUDGET = {"fast": 5e12, "standard": 3.4e13, "best": 1.5e14}
+_BUDGET_PER_ROW = {"fast": 1e9, "standard": 6.5e9, "best": 4e10}
+_MAX_PASSES = {"fast": 30, "standard": 100, "best": 200}
+_PRETRAINING_SHARE = 0.1
+_UNLABELED_PER_LABELED = 4
+_MAX_EPOCHS = 30
+_MAX_HELD_OUT = 2000
+# Whole epochs of this many steps can be fused.
+_STEP_GROUP = 16
+
+
+def budget(draft: Draft, data: Description) -> float:
+    """Returns the floating-point operations that the run may take."""
+    rows = draft.num_examples + data.num_unlabeled
+    whole = _TABLE_BUDGET if draft.modality == "table" else _FRONTEND_BUDGET
+    return min(whole[draft.effort], _BUDGET_PER_ROW[draft.effort] * rows)
+
+
+def _validation(draft: Draft, split: str) -> None:
+    rows = draft.num_examples
+    if rows < 50:
+        draft.choose("too few rows to spare any", validation_fraction=0.0)
+    else:
+        held = min(max(rows // 10, 10), _MAX_HELD_OUT)
+        reason = "to calibrate and to pick an epoch, unless you pass validation_data"
+        draft.choose(reason, validation_fraction=float(f"{held / rows:.2g}"))
+    reasons = {
+        "shuffled": "at random, class by class; else pass groups= or split='ordered'",
+        "ordered": "the last rows are held out",
+        "groups": "whole groups are held out",
+    }
+    draft.choose(reasons[split], split=split)
+
+
+def _pretraining(draft: Draft, data: Description, affordable: float) -> None:
+    # A step of 128 rows for each layer costs about two such steps of the network.
+    rows = max(draft.num_examples, data.num_unlabeled)
+    steps = min(_PRETRAINING_SHARE * affordable / 2, 12 * rows) / 128
+    groups = int(np.clip(steps / 4 / _STEP_GROUP, 1, 20))
+    reason = "batches for each layer" if draft.pretrain else ""
+    draft.choose(reason, pretrain_steps=4 * _STEP_GROUP * groups)
+
+
+def choose(draft: Draft, data: Description, split: str) -> None:
+    """Chooses the schedule that spends the budget, or less on little data."""
+    rows, is_table = draft.num_examples, draft.modality == "table"
+    affordable = budget(draft, data) / architecture.flops_per_row(draft)
+    _pretraining(draft, data, affordable)
+    affordable *= 1 - _PRETRAINING_SHARE * draft.pretrain
+    affordable /= 1 + max(bool(draft.adversarial_step), bool(draft.consistency) / 3)
+    passes = _MAX_PASSES[draft.effort] / (2.5 if draft.sample_rate else 1)
+    wanted = passes * max(rows, 300)
+    if draft.consistency:
+        affordable /= 1 + _UNLABELED_PER_LABELED
+        wanted = max(wanted, passes * data.num_unlabeled / 2 / _UNLABELED_PER_LABELED)
+    total = min(affordable, wanted)
+
+    largest = (256 if is_table else 128) // (4 if draft.consistency else 1)
+    batch_size = int(np.clip(2 ** round(math.log2(total / 2000)), 32, largest))
+    groups = max(total / batch_size / _STEP_GROUP, 1)
+    epochs = int(np.clip(min(total / rows, groups), 1, _MAX_EPOCHS))
+    rows_per_epoch = round(groups / epochs) * _STEP_GROUP * batch_size
+    rate = 2e-3 if is_table else 4e-3
+    draft.choose("Adam's peak, with warm-up and decay", learning_rate=rate)
+    draft.choose("the largest that leaves enough steps", batch_size=batch_size)
+    draft.choose(
+        "beside each labelled batch" if draft.consistency else "",
+        unlabeled_batch_size=_UNLABELED_PER_LABELED * batch_size,
+    )
+    draft.choose(
+        f"of {rows_per_epoch:,} rows: {rows_per_epoch * epochs / rows:,.1f} passes in all",
+        epochs=epochs,
+        rows_per_epoch=rows_per_epoch,
+    )
+    _validation(draft, split)

@@ -1,0 +1,153 @@
+import json
+
+import keras
+import numpy as np
+import planted
+import pytest
+from cases import Batches, bars, blobs, same_weights, tones
+from keras import layers
+from planted import DEPARTURES, HEALTHY, STOP_LEARNING, TABLE
+
+import hinton_recipes as hr
+from hinton_recipes.measurements import dead_fraction
+
+
+def failed(report):
+    return [rule for rule, finding in report.items() if finding.status == "fail"]
+
+
+def variables(model):
+    return [keras.ops.convert_to_numpy(v).copy() for v in model.variables]
+
+
+@pytest.mark.parametrize("name", STOP_LEARNING)
+def test_a_fault_is_found_under_its_rule_and_comes_first(name):
+    build, data, rule = STOP_LEARNING[name]
+
+    report = hr.audit(build(), *data)
+
+    assert report[rule].fault
+    assert report[rule].layers
+    assert report[rule].remedy
+    assert next(iter(report.values())).fault
+    # Sigmoids are no ReLUs, and alike units kill many of those above.
+    both = name in ("deep sigmoids", "zero weights", "equal weights", "positive He")
+    assert set(failed(report)) <= {rule, "relu" if both else rule}
+
+
+@pytest.mark.parametrize("name", DEPARTURES)
+def test_a_departure_is_found_alone_and_is_no_fault(name):
+    build, data, rule = DEPARTURES[name]
+
+    report = hr.audit(build(), *data)
+
+    assert failed(report) == [rule]
+    assert not report.faults
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_a_healthy_model_has_no_fault_and_stays_identical(name):
+    build, data = HEALTHY[name]
+    model = build()
+    before = variables(model)
+
+    report = hr.audit(model, *data)
+
+    assert not report.faults
+    assert not {"relu", "initialization", "convolution"} & set(failed(report))
+    assert same_weights(before, variables(model))
+
+
+def test_a_dead_layer_is_named_with_its_share_and_those_above_are_not():
+    finding = hr.audit(STOP_LEARNING["dead layer"][0](), *TABLE)["relu"]
+
+    assert finding.layers == ("hidden_1",)
+    assert "100%" in finding.evidence
+
+
+def test_a_sparse_layer_is_not_a_dead_one():
+    health = hr.audit(HEALTHY["sparse"][0](), *TABLE).layers["hidden_0"]
+    activations = np.zeros((8, 5, 5, 4))
+    activations[3, 2, 2, 0] = 0.1
+
+    assert health.sparsity > 0.85
+    assert health.dead_fraction < 0.4
+    assert dead_fraction(activations) == 3 / 4
+
+
+def test_the_gradient_is_that_of_the_compiled_loss():
+    stack = [layers.Dense(4, "relu", name="hidden"), layers.Dense(1, use_bias=False)]
+    model = keras.Sequential([keras.Input((2,)), *stack])
+    model.set_weights([np.zeros((2, 4)), np.ones(4), np.full((4, 1), 0.5)])
+    model.compile("sgd", "mse")
+
+    report = hr.audit(model, np.eye(2), [5.0, 5.0])
+
+    # The error is 3, its square's slope 6, and the weights' length 1.
+    assert report.layers["hidden"].gradient_size == pytest.approx(6)
+
+
+@pytest.mark.parametrize(
+    ("data", "planned"),
+    [(blobs(), {}), (bars(), {}), (tones(), {"sample_rate": 8000})],
+    ids=["table", "image", "audio"],
+)
+def test_what_we_build_breaks_no_rule_before_or_after_training(data, planned):
+    plan = hr.plan(*data, effort="fast", **planned).replace(
+        epochs=2, rows_per_epoch=256
+    )
+
+    before = hr.audit(hr.build(plan), *data)
+    after = hr.audit(hr.train(*data, plan=plan, verbose=0), *data)
+
+    assert not failed(before) + failed(after)
+    assert (before["initialization"].status, after["initialization"].status) == (
+        "pass",
+        "skipped",
+    )
+    assert "hr.pretrain" in after["pretraining"].remedy
+
+
+def test_a_data_set_gives_the_same_report():
+    model = planted.mlp()
+
+    assert (
+        hr.audit(model, Batches(*TABLE)).to_json() == hr.audit(model, *TABLE).to_json()
+    )
+
+
+class Subclassed(keras.Model):
+    def __init__(self, symbolic):
+        super().__init__()
+        self.inner, self.symbolic = STOP_LEARNING["dead layer"][0](), symbolic
+
+    def call(self, x):
+        if not self.symbolic and isinstance(x, keras.KerasTensor):
+            raise TypeError("Backend operations take no symbolic tensors.")
+        return self.inner(x)
+
+
+@pytest.mark.parametrize(("symbolic", "status"), [(True, "fail"), (False, "skipped")])
+def test_a_subclassed_model_is_judged_as_far_as_it_can_be(symbolic, status):
+    model = Subclassed(symbolic)
+    model(TABLE[0][:1])
+
+    report = hr.audit(model, *TABLE)
+
+    assert report["relu"].status == status
+    assert report["depth"].status == report["dropout"].status == "pass"
+
+
+def test_a_report_is_text_html_and_json_and_names_stay_text():
+    stack = [layers.Dense(8, "tanh", name="<img src=x>{}"), layers.Dense(3)]
+    report = hr.audit(
+        keras.Sequential([keras.Input((12,)), *stack], name="<b>"), *TABLE
+    )
+
+    assert "<img src=x>{}" in str(report)
+    assert "&lt;img src=x&gt;" in report._repr_html_()
+    assert not any(tag in report._repr_html_() for tag in ("<img", "<b>"))
+    assert json.loads(report.to_json())["findings"]["relu"]["layers"] == [
+        "<img src=x>{}"
+    ]
+    assert len(report) == 7

@@ -1,0 +1,117 @@
+import functools
+
+import numpy as np
+import pytest
+from cases import Batches, accuracy, blobs, predict, quick, small, tones
+
+import hinton_recipes as hr
+from hinton_recipes import comparison
+from hinton_recipes.data import splitting
+
+
+def bands(rows, seed, share=0.5):
+    """Two long parallel bands. Only unlabelled rows show the gap between them."""
+    rng = np.random.default_rng(seed)
+    y = (rng.random(rows) < share).astype(int)
+    along, across = rng.uniform(-3, 3, rows), y - 0.5 + rng.normal(0, 0.08, rows)
+    return np.c_[along, across], y
+
+
+def test_consistency_follows_the_clusters_where_labels_alone_mislead():
+    x, y = bands(2000, seed=0)
+    # The labelled rows of the two classes lie at opposite ends.
+    few = np.flatnonzero(x[:, 0] * (2 * y - 1) > 2)[:20]
+    changes = {
+        "epochs": 30,
+        "periodic_features": 0,
+        "dropout": 0.1,
+        "adversarial_step": 0.2,
+    }
+
+    alone = quick(x[few], y[few], changes=changes)
+    both = quick(x[few], y[few], Batches(x), changes=changes)
+
+    assert accuracy(both, x, y) > max(0.95, accuracy(alone, x, y) + 0.1)
+
+
+def test_a_rare_class_stays_rare_and_is_still_found():
+    x, y = bands(3000, seed=0, share=0.08)
+
+    probabilities = predict(quick(x[:200], y[:200], x, changes={"epochs": 10}), x)
+
+    assert probabilities[:, 1].mean() == pytest.approx(y.mean(), abs=0.03)
+    assert np.mean(probabilities[y == 1, 1] > 0.5) > 0.9
+
+
+def test_unlabelled_noise_does_no_harm():
+    x, y = blobs()
+    noise = np.random.default_rng(0).normal(0, 3, (2000, 6))
+
+    assert accuracy(quick(x[:60], y[:60], noise), x, y) > 0.97
+
+
+def test_unlabelled_clips_may_have_another_length():
+    x, y = tones()
+    options = {"planned": {"sample_rate": 8000}, "changes": {"epochs": 2}}
+
+    assert accuracy(quick(x[:16], y[:16], x[:, :1200], **options), x, y) > 0.95
+
+
+def test_regression_and_multi_label_get_pretraining_alone():
+    x, _ = blobs()
+
+    for y in (x[:50, 0], x[:50, :3] > 0):
+        plan = hr.plan(x[:50], y, x)
+        assert (plan.pretrain, plan.consistency) == (True, 0)
+
+
+def test_the_adversarial_step_follows_the_spacing_of_the_rows():
+    x, y = blobs(3000, columns=6)
+    wide, _ = blobs(3000, columns=60)
+
+    near, far = (hr.plan(a[:90], y[:90], a).adversarial_step for a in (x, wide))
+
+    assert 0 < 3 * near < far
+
+
+@pytest.mark.parametrize(
+    ("wrong", "expected"),
+    [
+        ([2, 3, 2], "better"),
+        ([20, 22, 21], "worse"),
+        ([9, 10, 9], "no clear difference"),
+        ([0, 0, 11], "no clear difference"),
+    ],
+)
+def test_only_a_large_and_steady_difference_is_clear(wrong, expected):
+    def folds(counts):
+        return [1.0 * (np.arange(50) < count) for count in counts]
+
+    assert comparison.verdict(folds([10, 10, 10]), folds(wrong)) == expected
+
+
+def test_folds_test_each_row_once_and_keep_groups_whole():
+    strata, groups = np.arange(60) // 20, np.arange(60) % 7
+
+    plain = splitting.folds(4, strata, "shuffled", None, seed=0)
+    grouped = splitting.folds(3, strata, "groups", groups, seed=0)
+
+    assert sorted(np.concatenate([held for _, held in plain])) == list(range(60))
+    assert all(np.bincount(strata[held]).tolist() == [5] * 3 for _, held in plain)
+    assert not any(set(groups[kept]) & set(groups[held]) for kept, held in grouped)
+
+
+def test_compare_finds_no_difference_where_labels_suffice(monkeypatch):
+    short = functools.partial(small, epochs=2)
+    plan = hr.planning.plan
+    monkeypatch.setattr(hr.planning, "plan", lambda *a, **k: short(plan(*a, **k)))
+    x, y = blobs(spread=0.2)
+
+    result = hr.compare(
+        x[:60], y[:60], x, folds=2, groups=np.arange(60) // 10, verbose=0
+    )
+
+    assert list(result) == ["labels alone", "pretraining", "consistency", "both"]
+    assert str(result).count("no clear difference") == 3
+    assert all(way.error < 0.05 and 0 < way.sparsity < 1 for way in result.values())
+    assert len(result.plot().patches) == 4

@@ -1,0 +1,40 @@
+"""The manual's `python` blocks run. Blocks marked `py` are only sketches."""
+
+import pathlib
+import re
+import runpy
+
+import pytest
+from cases import small
+
+import hinton_recipes as hr
+
+ROOT = pathlib.Path(__file__).parent.parent
+BLOCK = re.compile(r"```python\n(.*?)```", re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def short_runs(monkeypatch, tmp_path):
+    plan = hr.planning.plan
+    monkeypatch.setattr(hr.planning, "plan", lambda *a, **k: small(plan(*a, **k)))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+)
+def test_a_pages_code_runs_and_makes_a_model(page):
+    names = {}
+
+    exec("\n".join(BLOCK.findall(page.read_text())), names)
+
+    assert names["model"].built
+
+
+def test_the_quickstart_beats_a_plain_network_and_saves_its_picture(capsys, tmp_path):
+    runpy.run_path(str(ROOT / "examples" / "quickstart.py"))
+
+    plain, ours = map(float, re.findall(r"Test error.*: (.*)%", capsys.readouterr().out))
+    assert ours < plain
+    assert (tmp_path / "filters.png").stat().st_size > 5000

@@ -1,0 +1,52 @@
+import keras
+import numpy as np
+import pytest
+from cases import Batches, predict, same_weights
+from keras import layers
+
+import hinton_recipes as hr
+
+X = np.random.default_rng(0).normal(3, 1, (37, 4)).astype("float32")
+
+
+class Subclassed(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.parts = [layers.BatchNormalization(), layers.Dropout(0.5)]
+
+    def call(self, x):
+        return self.parts[1](self.parts[0](x))
+
+
+def stacked():
+    noise = layers.GaussianNoise(0.9)
+    return keras.Sequential([keras.Input((4,)), noise, *Subclassed().parts])
+
+
+@pytest.mark.parametrize("build", [stacked, Subclassed])
+def test_only_dropout_is_on_and_nothing_changes(build):
+    model = build()
+    plain = predict(model, X)
+    before = [keras.ops.convert_to_numpy(v).copy() for v in model.variables]
+
+    mean, std = hr.mc_predict(model, X, samples=2000, batch_size=5)
+
+    # Each value is doubled or dropped, with even odds.
+    np.testing.assert_allclose(mean, plain, rtol=0.1)
+    np.testing.assert_allclose(std, np.abs(plain), rtol=0.02)
+    assert same_weights(before, map(keras.ops.convert_to_numpy, model.variables))
+    assert np.array_equal(predict(model, X), plain)
+
+
+def test_a_seed_repeats_it_for_arrays_and_data_sets():
+    model = stacked()
+
+    first, again = (hr.mc_predict(model, x, seed=1)[0] for x in (X, Batches(X, size=8)))
+
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, hr.mc_predict(model, X, seed=2)[0])
+
+
+def test_a_model_without_dropout_is_refused():
+    with pytest.raises(ValueError, match="no dropout"):
+        hr.mc_predict(keras.Sequential([keras.Input((4,)), layers.Dense(1)]), X)
