@@ -97,7 +97,7 @@ def default_filters(
     longest = max(n / s for n, s in zip(sizes, _first_strides(sizes), strict=True))
     stages = min(max(math.ceil(math.log2(longest / _SHORT_AXIS)), 2), 5)
     if modality == "series":
-        return (2 * first,) + (4 * first,) * (stages - 1)
+        return (4 * first,) * stages
     return tuple(first * 2 ** min(stage, 3) for stage in range(stages))
 
 

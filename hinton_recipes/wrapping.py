@@ -11,6 +11,9 @@ from hinton_recipes.backend import Tensor
 from hinton_recipes.graph import Graph
 from hinton_recipes.plans import Plan
 
+_SHARPENING = 1.5
+_BALANCING_ROUNDS = 4
+
 
 class Wrapper(keras.Model):
     """Runs a planned model on stored features, moved rows and unlabelled rows.
@@ -41,10 +44,10 @@ class Wrapper(keras.Model):
         return backend.to_numpy(self._graph.run(self._stored(), self._graph.input, x))
 
     def ramp(self) -> keras.callbacks.Callback:
-        """Returns the callback that brings consistency in over a quarter of the run."""
+        """Returns the callback that brings consistency in over half of the run."""
 
         def update(epoch: int, logs: Any) -> None:
-            self._ramp.assign(min(1.0, 4 * (epoch + 0.5) / self._plan.epochs))
+            self._ramp.assign(min(1.0, 2 * (epoch + 0.5) / self._plan.epochs) ** 2)
 
         return keras.callbacks.LambdaCallback(on_epoch_begin=update)
 
@@ -71,10 +74,15 @@ class Wrapper(keras.Model):
 
     def _guesses(self, logits: Tensor) -> Tensor:
         """Returns sharpened predictions whose class shares follow the labels'."""
-        guesses = ops.softmax(ops.stop_gradient(logits))
         shares = np.array(self._plan.targets.mean, "float32")
-        guesses = ops.square(guesses * shares / (ops.mean(guesses, axis=0) + 1e-8))
-        return guesses / (ops.sum(guesses, axis=-1, keepdims=True) + 1e-30)
+        guesses = ops.softmax(ops.stop_gradient(logits) * _SHARPENING)
+        # Unbalanced, the classes that are easy to be sure of swallow the others.
+        for _ in range(_BALANCING_ROUNDS):
+            guesses = guesses * shares / (ops.mean(guesses, axis=0) + 1e-8)
+            guesses = guesses / (ops.sum(guesses, axis=-1, keepdims=True) + 1e-30)
+        # As soft as the labels, or the network learns to tell the two kinds apart.
+        smoothing = self._plan.label_smoothing
+        return guesses * (1 - smoothing) + shares * smoothing
 
     def call(self, inputs: Any, training: bool = False) -> Tensor:
         if not isinstance(inputs, dict):

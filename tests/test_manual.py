@@ -35,6 +35,8 @@ def test_a_pages_code_runs_and_makes_a_model(page):
 def test_the_quickstart_beats_a_plain_network_and_saves_its_picture(capsys, tmp_path):
     runpy.run_path(str(ROOT / "examples" / "quickstart.py"))
 
-    plain, ours = map(float, re.findall(r"Test error.*: (.*)%", capsys.readouterr().out))
+    plain, ours = map(
+        float, re.findall(r"Test error.*: (.*)%", capsys.readouterr().out)
+    )
     assert ours < plain
     assert (tmp_path / "filters.png").stat().st_size > 5000

@@ -75,6 +75,9 @@ def _frontend(draft: Draft, data: Description, budget: float) -> None:
     # One dimension gains nothing from the larger frontends.
     for first, convolutions in _FRONTENDS if len(shape) > 2 else _FRONTENDS[-2:]:
         filters = stacks.default_filters(shape, draft.modality, first)
+        if draft.modality == "series" and draft.task != "regression":
+            # On few rows, short patterns generalize and long ones are memorized.
+            filters = filters[: max(2, round(math.log2(draft.num_examples / 100)))]
         draft.choose("convolutions first, sized to the effort", filters=filters)
         draft.choose("in each stage", convolutions=convolutions)
         depth = max(1, rules.MIN_HIDDEN_LAYERS - len(filters) * convolutions)

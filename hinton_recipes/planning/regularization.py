@@ -13,30 +13,50 @@ from hinton_recipes.planning.draft import Draft
 _CLEAR_MARGIN = 0.1
 # The longest adversarial step, as a share of that spacing.
 _LONGEST_STEP = 0.35
+# A quarter of one column's scale.
+_SAFE_STEP = 0.25
+_MANY_ROWS = 50_000
 
 
-def _between(
-    value: float, ends: tuple[float, float], rates: tuple[float, float]
-) -> float:
+def _between(value: float, ends: Any, rates: tuple[float, float]) -> float:
     return round(float(np.interp(value, ends, rates)), 2)
 
 
+def _smoothing(draft: Draft, amount: float) -> None:
+    shares = [share for share in draft.targets.mean if share]
+    if min(shares) < max(shares) / 10:
+        draft.choose("it would swamp a rare class's probabilities", label_smoothing=0.0)
+    else:
+        draft.choose("in training only; calibration undoes it", label_smoothing=amount)
+
+
+def _adversarial(draft: Draft, data: Description, spare: float) -> None:
+    longest = _LONGEST_STEP * data.spacing
+    if draft.consistency:
+        # Where no column has stand-ins, a long step can cross into another class.
+        step = min(longest, max(_SAFE_STEP, spare * longest))
+        reason = f"neighbouring rows lie {data.spacing:.2g} apart"
+    elif data.margin > _CLEAR_MARGIN * data.spacing:
+        step = min(longest, 2 * data.margin)
+        reason = f"the classes lie apart, by a margin of {data.margin:.2g}"
+    else:
+        return
+    draft.choose(reason, adversarial_step=float(f"{step:.2g}"))
+
+
 def _table(draft: Draft, data: Description) -> None:
-    # A few columns cannot stand in for each other, however alike they are.
+    # How far columns can stand in for each other. A few cannot, however alike.
     many = min(1, math.prod(draft.input_shape) / 100)
     spare = _between(data.redundancy, (0.6, 0.85), (0, many))
     reason = f"the other columns explain {data.redundancy:.0%} of a column"
     draft.choose(reason, input_dropout=round(0.15 * spare, 2))
-    draft.choose(
-        "in place of any weight penalty", dropout=_between(spare, (0, 1), (0.3, 0.1))
-    )
-    if draft.task != "classification":
-        return
-    draft.choose("in training only; calibration undoes it", label_smoothing=0.1)
-    if spare > 0.5 and data.margin > _CLEAR_MARGIN * data.spacing:
-        step = min(2 * data.margin, _LONGEST_STEP * data.spacing)
-        reason = f"the classes lie apart, by a margin of {data.margin:.2g}"
-        draft.choose(reason, adversarial_step=float(f"{step:.2g}"))
+    most = 0.15 if draft.task == "regression" else 0.3
+    rate = _between(spare, (0, 1), (most, 0.1))
+    draft.choose("in place of any weight penalty", dropout=rate)
+    if draft.task == "classification":
+        _smoothing(draft, 0.1)
+        if draft.consistency or spare > 0.5:
+            _adversarial(draft, data, spare)
 
 
 def _frontend(draft: Draft) -> None:
@@ -46,38 +66,34 @@ def _frontend(draft: Draft) -> None:
         return
 
     def by_rows(few: float, many: float) -> float:
-        return _between(math.log10(draft.num_examples), (3, 4.7), (few, many))
+        # Unlabelled rows regularize too, about as ten times the labels would.
+        rows = draft.num_examples * (10 if draft.consistency else 1)
+        return _between(math.log(rows), np.log([1000, _MANY_ROWS]), (few, many))
 
     draft.choose("small shifts; no mirroring or colour change", augment=True)
     reason = "on the frontend's features; more for fewer examples"
     draft.choose(reason, input_dropout=by_rows(0.5, 0.2))
     draft.choose("in place of any weight penalty", dropout=by_rows(0.3, 0.1))
     if draft.task == "classification":
-        reason = "in training only; calibration undoes it"
-        draft.choose(reason, label_smoothing=by_rows(0.3, 0.1))
+        _smoothing(draft, 0.1 if draft.consistency else by_rows(0.3, 0.1))
 
 
 def _unlabeled(draft: Draft, data: Description) -> None:
-    counts = (
-        f"{draft.num_examples:,} labelled and {data.num_unlabeled:,} unlabelled rows"
-    )
+    counts = f"{draft.num_examples:,} labelled, {data.num_unlabeled:,} unlabelled rows"
     few = draft.num_examples <= min(rules.FEW_LABELS, data.num_unlabeled)
-    draft.choose(
-        f"{counts}: {'labels are few' if few else 'little to gain'}", pretrain=few
-    )
+    verdict = "labels are few" if few else "little to gain"
+    draft.choose(f"{counts}: {verdict}", pretrain=few)
     if few and draft.task == "classification":
-        draft.choose("unlabelled rows must get one answer under noise", consistency=2.0)
-        step = float(f"{_LONGEST_STEP * data.spacing:.2g}")
-        reason = f"neighbouring rows lie {data.spacing:.2g} apart"
-        draft.choose(reason, adversarial_step=step)
+        weight = 2.0 if draft.modality == "table" else 1.0
+        draft.choose("one answer for an unlabelled row under noise", consistency=weight)
 
 
 def choose(draft: Draft, data: Description, augment: Any) -> None:
     """Chooses dropout, augmentation, smoothing and the stages of training."""
+    _unlabeled(draft, data)
     if draft.modality == "table":
         _table(draft, data)
     else:
         _frontend(draft)
     if augment is not None:
         draft.choose("as asked", augment=augment)
-    _unlabeled(draft, data)

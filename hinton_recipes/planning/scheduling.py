@@ -14,6 +14,8 @@ _TABLE_BUDGET = {"fast": 5e12, "standard": 2e13, "best": 8e13}
 _FRONTEND_BUDGET = {"fast": 5e12, "standard": 3.4e13, "best": 1.5e14}
 _BUDGET_PER_ROW = {"fast": 1e9, "standard": 6.5e9, "best": 4e10}
 _MAX_PASSES = {"fast": 30, "standard": 100, "best": 200}
+# Less data than this still needs as many steps.
+_FEWEST_ROWS = 300
 _PRETRAINING_SHARE = 0.1
 _UNLABELED_PER_LABELED = 4
 _MAX_EPOCHS = 30
@@ -24,7 +26,7 @@ _STEP_GROUP = 16
 
 def budget(draft: Draft, data: Description) -> float:
     """Returns the floating-point operations that the run may take."""
-    rows = draft.num_examples + data.num_unlabeled
+    rows = max(draft.num_examples + data.num_unlabeled, _FEWEST_ROWS)
     whole = _TABLE_BUDGET if draft.modality == "table" else _FRONTEND_BUDGET
     return min(whole[draft.effort], _BUDGET_PER_ROW[draft.effort] * rows)
 
@@ -62,7 +64,7 @@ def choose(draft: Draft, data: Description, split: str) -> None:
     affordable *= 1 - _PRETRAINING_SHARE * draft.pretrain
     affordable /= 1 + max(bool(draft.adversarial_step), bool(draft.consistency) / 3)
     passes = _MAX_PASSES[draft.effort] / (2.5 if draft.sample_rate else 1)
-    wanted = passes * max(rows, 300)
+    wanted = passes * max(rows, _FEWEST_ROWS)
     if draft.consistency:
         affordable /= 1 + _UNLABELED_PER_LABELED
         wanted = max(wanted, passes * data.num_unlabeled / 2 / _UNLABELED_PER_LABELED)
