@@ -66,9 +66,8 @@ def forecast(folder):
         "ridge": RidgeCV(np.logspace(-3, 4, 8)).fit(x, y).predict(x_test),
         "last value": x_test[:, -1:],
     }.items():
-        print(
-            f"RMSE in a later period, {who}: {np.mean((guess - y_test) ** 2) ** 0.5:.3f}"
-        )
+        error = np.sqrt(np.mean(np.square(guess - y_test)))
+        print(f"RMSE in a later period, {who}: {error:.3f}")
 
 
 def _moving(digits, rng, frames=8, size=32):

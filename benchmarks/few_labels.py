@@ -151,10 +151,12 @@ def monte_carlo(folder):
         1
     ]
     print(f"50 samples agree with `predict` on {same.mean():.2%} of rows")
-    print(
-        f"Spread: {spread[guesses == y].mean():.3f} when right, {spread[guesses != y].mean():.3f} "
-        f"when wrong, {strange.max(axis=1).mean():.3f} on Fashion-MNIST"
-    )
+    for name, values in {
+        "right answers": spread[guesses == y],
+        "wrong answers": spread[guesses != y],
+        "Fashion-MNIST": strange.max(axis=1),
+    }.items():
+        print(f"Mean spread on {name}: {values.mean():.3f}")
 
 
 if __name__ == "__main__":

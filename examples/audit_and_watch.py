@@ -26,9 +26,8 @@ for name, network in (("before", model), ("after", better)):
         keras.callbacks.TensorBoard(f"logs/{name}"),
     ]
     network.fit(x[:1400], y[:1400], epochs=15, callbacks=callbacks, verbose=0)
-    print(
-        f"Accuracy {name} repair: {network.evaluate(x[1400:], y[1400:], verbose=0)[1]:.1%}"
-    )
+    _, accuracy = network.evaluate(x[1400:], y[1400:], verbose=0)
+    print(f"Accuracy {name} repair: {accuracy:.1%}")
 
 # With `hr.train`, one argument logs the plan, every stage, the layers and an audit.
 hr.train(x[:200], y[:200], x[200:], effort="fast", log_dir="logs/train", verbose=0)

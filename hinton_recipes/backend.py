@@ -96,32 +96,59 @@ def is_tf_dataset(x: Any) -> bool:
     return module is not None and isinstance(x, module.data.Dataset)
 
 
-def compile_options(steps_per_epoch: int, dense_updates: float) -> dict[str, Any]:
+def compile_options(steps: int, epochs: int, dense_parameters: int) -> dict[str, Any]:
     """Returns the `compile` arguments under which training runs fastest.
 
     Args:
-        steps_per_epoch: Fused steps must divide it, or an epoch overshoots.
-        dense_updates: Parameters times steps for a dense model, and 0 for a
-            convolutional one, which XLA slows down on a CPU.
+        steps: In an epoch. Fused steps must divide it, or an epoch overshoots.
+        epochs: In the run.
+        dense_parameters: A dense model's size, or 0 for a convolutional one, which
+            XLA slows down on a CPU.
     """
     if num_replicas() > 1:
         return {}  # Fused steps crash `fit` under mirrored strategies.
-    fused = max(n for n in range(1, 17) if steps_per_epoch % n == 0)
+    # TensorFlow warns of retracing unless each trace is called a dozen times.
+    most = min(16, max(1, steps * epochs // 12))
+    fused = max(n for n in range(1, most + 1) if steps % n == 0)
     # Below this much work, compiling takes longer than it saves.
-    worth_compiling = dense_updates > 5e8
+    worth_compiling = dense_parameters * steps * epochs > 5e8
     return {"steps_per_execution": fused, "jit_compile": worth_compiling or "auto"}
+
+
+def _dataset(read: Callable[[], Iterator[Any]], count: int | None, shape: Any) -> Any:
+    """Returns a data set of what `read` yields: `count` items, or endless.
+
+    `Dataset.from_generator` would make the whole process hand freed memory back
+    to the system at once, which slows every later step.
+    """
+    first, items = next(read()), iter(())
+    parts = tree.flatten(first)
+
+    def fetch(index: int) -> list[np.ndarray]:
+        nonlocal items
+        if index == 0:
+            items = read()
+        return tree.flatten(next(items))
+
+    def item(index: Tensor) -> Any:
+        found = tf.numpy_function(fetch, [index], [a.dtype for a in parts])
+        found = [
+            tf.ensure_shape(x, shape(a)) for x, a in zip(found, parts, strict=True)
+        ]
+        return tree.pack_sequence_as(first, found)
+
+    return tf.data.Dataset.range(count or 2**62).map(item)
 
 
 class _InOrder(keras.utils.PyDataset):
     """Hands `evaluate`, which reads in order, the batches that `read` yields."""
 
-    def __init__(self, read: Callable[[], Iterator[Any]]) -> None:
+    def __init__(self, read: Callable[[], Iterator[Any]], count: int) -> None:
         super().__init__()
-        self._read, self._next = read, 0
-        self._length = sum(1 for _ in read())
+        self._read, self._next, self._count = read, 0, count
 
     def __len__(self) -> int:
-        return self._length
+        return self._count
 
     def __getitem__(self, index: int) -> Any:
         if index == 0 or index != self._next:
@@ -142,13 +169,18 @@ def fit(
     order for every epoch and every seed, and on JAX it ignores the seed.
     """
     if validation is not None:
-        kwargs["validation_data"] = _InOrder(validation)
+        count = sum(1 for _ in validation())
+        kwargs["validation_data"] = (
+            _dataset(validation, count, lambda a: (None, *a.shape[1:]))
+            if TENSORFLOW
+            else _InOrder(validation, count)
+        )
     if not TENSORFLOW:
         return model.fit(batches(), shuffle=False, **kwargs)
 
     # Each trip from `tf.data` into Python costs as much as a small step.
-    first = next(batches())
-    group = max(1, min(16, 2**22 // sum(a.nbytes for a in tree.flatten(first))))
+    size = sum(a.nbytes for a in tree.flatten(next(batches())))
+    group = max(1, min(16, 2**22 // size))
 
     def groups() -> Iterator[Any]:
         source = batches()
@@ -157,11 +189,8 @@ def fit(
                 lambda *parts: np.stack(parts), *itertools.islice(source, group)
             )
 
-    signature = tree.map_structure(
-        lambda a: tf.TensorSpec((group, *a.shape), a.dtype), first
-    )
-    dataset = tf.data.Dataset.from_generator(groups, output_signature=signature)
-    return model.fit(dataset.prefetch(1).unbatch(), shuffle=False, **kwargs)
+    dataset = _dataset(groups, None, np.shape).prefetch(1).unbatch()
+    return model.fit(dataset, shuffle=False, **kwargs)
 
 
 def to_numpy(tensors: Any) -> Any:

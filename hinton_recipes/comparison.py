@@ -155,7 +155,7 @@ def compare(
         )
         # A fold may be left with one group, which cannot be split again.
         inner = None if groups is None or len(set(groups[kept])) < 2 else groups[kept]
-        options = {"groups": inner, "seed": seeds()}
+        options: dict[str, Any] = {"groups": inner, "seed": seeds()}
         alone = planning.plan(part, **options, **planned)
         full = planning.plan(part, None, unlabeled, **options, **planned)
         for name, plan in _ways(alone, full).items():

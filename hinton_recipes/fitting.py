@@ -120,10 +120,10 @@ def fit(
             plan.label_smoothing, data.class_shares(plan.targets)
         )
     steps = math.ceil(plan.rows_per_epoch / plan.batch_size)
-    updates = 0 if plan.filters else model.count_params() * steps * plan.epochs
+    size = 0 if plan.filters else model.count_params()
     trainer = wrapper or model
     trainer.compile(
-        model.optimizer, **during, **backend.compile_options(steps, updates)
+        model.optimizer, **during, **backend.compile_options(steps, plan.epochs, size)
     )
 
     best = selection.BestEpoch(model)
@@ -135,7 +135,7 @@ def fit(
     history = backend.fit(
         trainer,
         _batches(parts, plan, wrapper is not None, seeds()),
-        data.validation and _validation(data.validation, wrapper, plan),
+        _validation(data.validation, wrapper, plan) if data.validation else None,
         epochs=plan.epochs,
         steps_per_epoch=steps,
         callbacks=[*ours, *callbacks],
@@ -147,6 +147,7 @@ def fit(
     if not all(np.isfinite(weights).all() for weights in model.get_weights()):
         raise FloatingPointError("The weights are not finite. Lower `learning_rate`.")
     model.optimizer.learning_rate = plan.learning_rate * _LATER_RATE
+    trainer.reset_metrics()  # Or the first `evaluate` would add to their last state.
     model.compile(model.optimizer, **final)
     history.set_model(model)
     model.history = history

@@ -116,7 +116,8 @@ def check_loss(loss: Any, task: str) -> None:
     """Refuses a loss that would silently misread the model's probabilities."""
     resolved = keras.losses.get(loss)
     name = getattr(resolved, "__name__", type(resolved).__name__)
-    if task != "regression" and getattr(resolved, "from_logits", False):
+    config = resolved.get_config() if isinstance(resolved, keras.losses.Loss) else {}
+    if task != "regression" and config.get("from_logits"):
         raise ValueError(
             "The model gives probabilities. Received: a loss with `from_logits=True`."
         )

@@ -24,7 +24,7 @@ class WarmUpAndDecay(keras.callbacks.Callback):
         self.peak, self.epochs = peak, epochs
 
     def _rate(self) -> float:
-        return float(self.model.optimizer.learning_rate)
+        return float(self.model.optimizer.learning_rate.numpy())
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._ours: float | None = None

@@ -105,21 +105,53 @@ def dead_behind_a_norm():
 
 # Name: (builder, data, the rule that it breaks).
 STOP_LEARNING = {
-    "tiny weights": (lambda: mlp(6, kernel_initializer=normal(0.005)), TABLE, "initialization"),
-    "huge weights": (lambda: mlp(4, kernel_initializer=normal(2)), TABLE, "initialization"),
+    "tiny weights": (
+        lambda: mlp(6, kernel_initializer=normal(0.005)),
+        TABLE,
+        "initialization",
+    ),
+    "huge weights": (
+        lambda: mlp(4, kernel_initializer=normal(2)),
+        TABLE,
+        "initialization",
+    ),
     "zero weights": (lambda: mlp(kernel_initializer="zeros"), TABLE, "initialization"),
-    "equal weights": (lambda: mlp(bad=1, kernel_initializer=constant(0.02)), TABLE, "initialization"),
-    "positive He": (lambda: mlp(5, kernel_initializer=initializers.RandomUniform(0, 0.3)), TABLE, "initialization"),
+    "equal weights": (
+        lambda: mlp(bad=1, kernel_initializer=constant(0.02)),
+        TABLE,
+        "initialization",
+    ),
+    "positive He": (
+        lambda: mlp(5, kernel_initializer=initializers.RandomUniform(0, 0.3)),
+        TABLE,
+        "initialization",
+    ),
     "deep sigmoids": (lambda: mlp(12, activation="sigmoid"), TABLE, "initialization"),
-    "tiny filters": (lambda: convnet(kernel_initializer=normal(0.001)), IMAGES, "initialization"),
-    "nested tiny weights": (lambda: nested(mlp(kernel_initializer=normal(1e-3))), TABLE, "initialization"),
+    "tiny filters": (
+        lambda: convnet(kernel_initializer=normal(0.001)),
+        IMAGES,
+        "initialization",
+    ),
+    "nested tiny weights": (
+        lambda: nested(mlp(kernel_initializer=normal(1e-3))),
+        TABLE,
+        "initialization",
+    ),
     "dead layer": (lambda: mlp(bad=1, bias_initializer=constant(-20)), TABLE, "relu"),
     "dead filters": (lambda: convnet(bias_initializer=constant(-5)), IMAGES, "relu"),
     "dead behind a norm": (dead_behind_a_norm, TABLE, "relu"),
-    "saturated sigmoids": (lambda: mlp(activation="sigmoid", kernel_initializer=normal(5)), TABLE, "relu"),
-    "saturated tanh": (lambda: mlp(bad=0, activation="tanh", bias_initializer=constant(6)), TABLE, "relu"),
+    "saturated sigmoids": (
+        lambda: mlp(activation="sigmoid", kernel_initializer=normal(5)),
+        TABLE,
+        "relu",
+    ),
+    "saturated tanh": (
+        lambda: mlp(bad=0, activation="tanh", bias_initializer=constant(6)),
+        TABLE,
+        "relu",
+    ),
     "crushing dropout": (lambda: mlp(dropout=0.99), TABLE, "dropout"),
-}  # fmt: skip
+}
 DEPARTURES = {
     "shallow": (lambda: mlp(1, 512), TABLE, "depth"),
     "narrow": (lambda: mlp(width=24), TABLE, "overparameterization"),
@@ -137,14 +169,27 @@ HEALTHY = {
     "Keras's defaults": (lambda: mlp(6, kernel_initializer="glorot_uniform"), TABLE),
     "sparse": (lambda: mlp(bad=0, bias_initializer=constant(-2)), TABLE),
     "leaky": (lambda: separate(layers.LayerNormalization, layers.LeakyReLU), TABLE),
-    "batch norm": (lambda: nested(separate(layers.BatchNormalization, layers.ReLU)), TABLE),
-    "50 positive layers": (lambda: hr.models.dropout_mlp((12,), 3, units=[64] * 50), TABLE),
+    "batch norm": (
+        lambda: nested(separate(layers.BatchNormalization, layers.ReLU)),
+        TABLE,
+    ),
+    "50 positive layers": (
+        lambda: hr.models.dropout_mlp((12,), 3, units=[64] * 50),
+        TABLE,
+    ),
     "convnet": (convnet, IMAGES),
     "resnet": (resnet, IMAGES),
     "transformer": (transformer, SERIES),
-    "lstm": (lambda: keras.Sequential([keras.Input((12, 12)), layers.LSTM(32), layers.Dense(2)]), SERIES),
+    "lstm": (
+        lambda: keras.Sequential(
+            [keras.Input((12, 12)), layers.LSTM(32), layers.Dense(2)]
+        ),
+        SERIES,
+    ),
     "mobilenet": (
-        lambda: keras.applications.MobileNetV2((32, 32, 1), 0.35, weights=None, classes=2),
+        lambda: keras.applications.MobileNetV2(
+            (32, 32, 1), 0.35, weights=None, classes=2
+        ),
         (np.pad(IMAGES[0], [(0, 0), (10, 10), (10, 10), (0, 0)]), IMAGES[1]),
     ),
-}  # fmt: skip
+}

@@ -73,7 +73,7 @@ def test_an_augmented_step_compiles_under_xla():
     model = hr.build(small(hr.plan(x, y)))
     model.compile("adam", model.loss, jit_compile=True)
 
-    assert np.isfinite(model.train_on_batch(x, y))
+    assert np.isfinite(model.train_on_batch(x, y)).all()
     assert model.jit_compile
 
 

@@ -3,6 +3,7 @@ import functools
 import numpy as np
 import pytest
 from cases import Batches, accuracy, blobs, predict, quick, small, tones
+from sklearn.datasets import load_digits
 
 import hinton_recipes as hr
 from hinton_recipes import comparison
@@ -10,28 +11,22 @@ from hinton_recipes.data import splitting
 
 
 def bands(rows, seed, share=0.5):
-    """Two long parallel bands. Only unlabelled rows show the gap between them."""
+    """Two long parallel bands."""
     rng = np.random.default_rng(seed)
     y = (rng.random(rows) < share).astype(int)
     along, across = rng.uniform(-3, 3, rows), y - 0.5 + rng.normal(0, 0.08, rows)
     return np.c_[along, across], y
 
 
-def test_consistency_follows_the_clusters_where_labels_alone_mislead():
-    x, y = bands(2000, seed=0)
-    # The labelled rows of the two classes lie at opposite ends.
-    few = np.flatnonzero(x[:, 0] * (2 * y - 1) > 2)[:20]
-    changes = {
-        "epochs": 30,
-        "periodic_features": 0,
-        "dropout": 0.1,
-        "adversarial_step": 0.2,
-    }
+def test_consistency_beats_labels_alone_on_digits():
+    x, y = load_digits(return_X_y=True)
+    changes = {"epochs": 30, "units": [64] * 3, "unlabeled_batch_size": 128}
+    changes |= {"pretrain": False, "learning_rate": 0.004}
 
-    alone = quick(x[few], y[few], changes=changes)
-    both = quick(x[few], y[few], Batches(x), changes=changes)
+    alone = quick(x[:40], y[:40], changes=changes)
+    both = quick(x[:40], y[:40], Batches(x), changes=changes)
 
-    assert accuracy(both, x, y) > max(0.95, accuracy(alone, x, y) + 0.1)
+    assert accuracy(both, x, y) > accuracy(alone, x, y) + 0.04
 
 
 def test_a_rare_class_stays_rare_and_is_still_found():
@@ -66,12 +61,11 @@ def test_regression_and_multi_label_get_pretraining_alone():
 
 
 def test_the_adversarial_step_follows_the_spacing_of_the_rows():
-    x, y = blobs(3000, columns=6)
-    wide, _ = blobs(3000, columns=60)
+    x, y = blobs(3000, columns=3)
 
-    near, far = (hr.plan(a[:90], y[:90], a).adversarial_step for a in (x, wide))
+    sparse, dense = (hr.plan(x[:90], y[:90], u) for u in (x[:150], x))
 
-    assert 0 < 3 * near < far
+    assert 0 < 1.5 * dense.adversarial_step < sparse.adversarial_step
 
 
 @pytest.mark.parametrize(

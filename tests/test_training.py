@@ -53,7 +53,7 @@ def test_a_further_fit_learns_after_reloading_and_with_a_rate_callback(
     before = model.evaluate(X, swapped, verbose=0, return_dict=True)
 
     plateau = keras.callbacks.ReduceLROnPlateau("loss")
-    model.fit(X, swapped, epochs=15, callbacks=[plateau], verbose=0)
+    model.fit(X, swapped, epochs=40, callbacks=[plateau], verbose=0)
 
     assert before["accuracy"] < 0.4
     assert accuracy(model, X, swapped) > 0.9

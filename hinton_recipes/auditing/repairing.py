@@ -34,7 +34,7 @@ class _Edits:
         self.notes[note].append(layer.name)
 
     def copy(self, layer: Any) -> Any:
-        """Returns the edited copy of a layer or model: one, however often it is used."""
+        """Returns the one edited copy of a layer or model."""
         if layer not in self.copies:
             if has_graph(layer):
                 self.copies[layer] = self._clone(layer)

@@ -89,7 +89,8 @@ def _signal_problems(subject: Subject) -> Iterator[_Problem]:
     least = min(health.signal_spread for health in live.values())
     yield _Problem(
         [name for name, health in live.items() if health.signal_spread < floor],
-        f"The signal vanishes in {{}}: its spread falls from {spread:.2g} to {least:.2g}.",
+        f"The signal vanishes in {{}}: its spread falls from {spread:.2g} to "
+        f"{least:.2g}.",
         _RESTART,
     )
     # Training may grow a healthy signal.

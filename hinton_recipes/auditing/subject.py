@@ -55,7 +55,7 @@ class Subject:
     def trained(self) -> bool:
         """Whether the optimizer has stepped, or what starts at zero has moved."""
         optimizer = getattr(self.model, "optimizer", None)
-        if optimizer is not None and int(optimizer.iterations):
+        if optimizer is not None and optimizer.iterations.numpy():
             return True
         return any(
             isinstance(

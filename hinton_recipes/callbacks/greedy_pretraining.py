@@ -34,7 +34,7 @@ class GreedyPretraining(keras.callbacks.Callback):
         # `on_train_begin` would overwrite what `BackupAndRestore` restores.
         # Hyperband restores weights but not the optimizer, so `iterations == 0`
         # alone would pretrain over a resumed trial.
-        if epoch or int(self.model.optimizer.iterations):
+        if epoch or self.model.optimizer.iterations.numpy():
             return
         model = getattr(self.model, "wrapped", self.model)
         # Compiling again, as fine-tuning does, resets the optimizer too.

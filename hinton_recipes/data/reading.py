@@ -66,7 +66,7 @@ def _clips(x: Any, name: str) -> np.ndarray:
         return as_array(x, name)
     clips = [as_array(clip, name)[None] for clip in x]
     longest = max((clip.shape[1] for clip in clips), default=0)
-    return np.concatenate([_pad(clip, longest) for clip in clips] or [[]])
+    return np.concatenate([_pad(clip, longest) for clip in clips] or [np.empty(0)])
 
 
 def _inputs(x: Any, name: str, several: bool, audio: bool) -> Any:

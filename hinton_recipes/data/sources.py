@@ -157,7 +157,8 @@ class Stream(Source):
 
     def __init__(self, read: Callable[[], Iterator[Rows]]) -> None:
         self._read = read
-        self.num_rows, labels = 0, []
+        self.num_rows = 0
+        labels: list[np.ndarray] = []
         for chunk in read():
             if not self.num_rows:
                 self.first = pick(chunk, [0])

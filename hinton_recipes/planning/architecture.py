@@ -58,9 +58,10 @@ def _choose_units(draft: Draft, least: int, depth: int) -> None:
     draft.choose(reason, units=(width,) * depth)
 
 
-def _table(draft: Draft) -> None:
+def _table(draft: Draft, data: Description) -> None:
     is_wide = math.prod(draft.input_shape) >= _WIDE
-    if not is_wide:
+    shared_scale = len(draft.scaling.scale) < math.prod(draft.input_shape)
+    if not is_wide and not (shared_scale and data.redundancy > 0.5):
         draft.choose("to follow sharp changes along one column", periodic_features=4)
     width = _TABLE_WIDTHS[draft.effort]
     _choose_units(draft, max(width, 512 * is_wide), rules.MIN_HIDDEN_LAYERS)
@@ -93,7 +94,7 @@ def _frontend(draft: Draft, data: Description, budget: float) -> None:
 def choose(draft: Draft, data: Description, budget: float) -> None:
     """Chooses the layers for a run of `budget` floating-point operations."""
     if draft.modality == "table":
-        _table(draft)
+        _table(draft, data)
     else:
         _frontend(draft, data, budget)
     if (draft.modality, draft.task) == ("table", "regression"):

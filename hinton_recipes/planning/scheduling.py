@@ -83,7 +83,7 @@ def choose(draft: Draft, data: Description, split: str) -> None:
         unlabeled_batch_size=_UNLABELED_PER_LABELED * batch_size,
     )
     draft.choose(
-        f"of {rows_per_epoch:,} rows: {rows_per_epoch * epochs / rows:,.1f} passes in all",
+        f"of {rows_per_epoch:,} rows: {rows_per_epoch * epochs / rows:,.1f} passes",
         epochs=epochs,
         rows_per_epoch=rows_per_epoch,
     )

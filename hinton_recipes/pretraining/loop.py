@@ -114,12 +114,12 @@ def _fit(
             )
         )
     is_dense = rows.first[0].ndim == 2
-    updates = denoiser.count_params() * steps * epochs * is_dense
+    size = denoiser.count_params() * is_dense
     denoiser.compile(
         keras.optimizers.Adam(learning_rate),
         _row_losses,
         auto_scale_loss=False,
-        **backend.compile_options(steps, updates),
+        **backend.compile_options(steps, epochs, size),
     )
     history = backend.fit(
         denoiser,
