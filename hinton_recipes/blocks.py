@@ -12,7 +12,7 @@ import keras
 from keras import KerasTensor
 
 from hinton_recipes import rules
-from hinton_recipes.graph import Call, Graph, activation_name, has_kernel, hidden_calls
+from hinton_recipes.graph import Call, Graph, activation_name, has_kernel
 
 NORMALIZATIONS = (
     keras.layers.BatchNormalization,
@@ -71,11 +71,14 @@ class Block:
     def lacks_rectifier(self) -> bool:
         """Whether a ReLU belongs here and is missing.
 
-        A linear layer is normal before a join, or as a convolution's bottleneck.
+        A linear layer is normal before a join, and as a bottleneck.
         """
         if self.activation == "linear":
             layers = [self.layer, *self.next_layers]
-            return all(isinstance(layer, keras.layers.Dense) for layer in layers)
+            if not all(isinstance(layer, keras.layers.Dense) for layer in layers):
+                return False
+            beside = [self.input.shape[-1], *(layer.units for layer in layers[1:])]
+            return self.layer.units >= min(beside)
         return self.activation not in rules.RECTIFIERS and not self.is_gate
 
 
@@ -114,24 +117,35 @@ def block_of(graph: Graph, call: Call) -> Block:
     return block
 
 
+def _inner_calls(graph: Graph) -> list[Call]:
+    """Returns the calls that feed a layer with a kernel, and give no model output."""
+    fed = [call.inputs for call in graph.calls if has_kernel(call.layer)]
+    outputs = set(map(id, keras.tree.flatten(graph.output)))
+    return [
+        call
+        for call in graph.upstream(fed)[0]
+        if (has_kernel(call.layer) or _only_activates(call.layer))
+        and id(block_of(graph, call).output) not in outputs
+    ]
+
+
+def hidden_calls(graph: Graph) -> list[Call]:
+    """Returns the calls of the hidden layers that have a kernel, in order."""
+    return [call for call in _inner_calls(graph) if has_kernel(call.layer)]
+
+
 def hidden_blocks(graph: Graph) -> dict[str, Block]:
     """Returns the hidden layers in order, by names that are made unique.
 
     An activation that follows a join, as in a residual network, is one too.
     """
-    hidden = hidden_calls(graph)
-    inner = set(
-        graph.upstream([c.inputs for c in graph.calls if has_kernel(c.layer)])[0]
-    )
     blocks: dict[str, Block] = {}
     taken: set[Call] = set()
-    for call in graph.calls:
-        alone = bool(blocks) and call in inner and _only_activates(call.layer)
-        if call in hidden or (alone and call not in taken):
-            names = (f"{call.layer.name} ({n})" for n in itertools.count(2))
-            name = next(
-                n for n in itertools.chain([call.layer.name], names) if n not in blocks
-            )
+    for call in _inner_calls(graph):
+        if call not in taken and (blocks or has_kernel(call.layer)):
+            name, copies = call.layer.name, itertools.count(2)
+            while name in blocks:
+                name = f"{call.layer.name} ({next(copies)})"
             blocks[name] = block_of(graph, call)
             taken.update(blocks[name].tail)
     return blocks

@@ -167,6 +167,8 @@ def compile_arguments(plan: Plan, loss: Any, metrics: Any) -> dict[str, Any]:
         raise ValueError(f"`metrics` must be a list. Received: {metrics!r}.")
     if plan.task == "classification" and len(plan.targets.mean) == 2:
         metrics = map(objectives.for_two_classes, metrics)
+    elif plan.task == "classification" and not plan.targets.one_hot:
+        objectives.refuse_binary(metrics)
     return {"loss": _loss(plan, loss), "metrics": list(metrics)}
 
 

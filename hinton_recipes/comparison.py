@@ -133,13 +133,15 @@ def compare(
     audio = planned.get("sample_rate") is not None
     labeled, unlabeled = (
         reading.read(x, y, audio=audio),
-        reading.read_unlabeled(unlabeled, audio),
+        reading.read_unlabeled(unlabeled, audio, x),
     )
     if unlabeled is None:
         raise ValueError("`compare` needs `unlabeled=` rows. Received: none.")
     planned |= {"effort": effort, "split": split}
     whole = planning.plan(labeled, None, unlabeled, groups=groups, **planned)
     planned |= {"task": whole.task, "modality": whole.modality}
+    if split == "ordered":
+        splitting.check_order(labeled)
     rows, seeds = sources.join(labeled.chunks()), Seeds(seed)
     groups = None if groups is None else splitting.check_groups(groups, labeled, split)
     strata = targets.strata(rows[1], whole.task)
@@ -161,7 +163,8 @@ def compare(
         for name, plan in _ways(alone, full).items():
             if not whole.consistency and plan.consistency:
                 continue
-            model = training.train(part, None, unlabeled, plan, verbose=0, groups=inner)
+            others = unlabeled if name != _BASELINE else None
+            model = training.train(part, None, others, plan, verbose=0, groups=inner)
             outputs = model.predict(x_held, batch_size=len(x_held[:128]), verbose=0)
             errors.setdefault(name, []).append(_errors(outputs, y_held, whole))
             probe = probing.Probe(

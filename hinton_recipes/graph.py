@@ -133,6 +133,8 @@ class Graph:
             lambda x: keras.Input(batch_shape=x.shape, dtype=x.dtype, name=x.name),
             model.input,
         )
+        if isinstance(inputs, dict) and not isinstance(stand_ins, dict):
+            inputs = [inputs[x.name] for x in tree.flatten(model.input)]
         ours = _bind(stand_ins, inputs)
 
         def record(layer: Any, *args: Any, **kwargs: Any) -> Any:
@@ -219,10 +221,3 @@ def has_kernel(layer: Any) -> bool:
     """Returns whether `layer` mixes its inputs through a matrix of weights."""
     weights: Iterable[Any] = getattr(layer, "weights", ())
     return any(len(w.shape) > 1 and "kernel" in w.name for w in weights)
-
-
-def hidden_calls(graph: Graph) -> list[Call]:
-    """Returns the calls of layers with a kernel that feed another such layer."""
-    calls = [call for call in graph.calls if has_kernel(call.layer)]
-    feeding = set(graph.upstream([call.inputs for call in calls])[0])
-    return [call for call in calls if call in feeding]

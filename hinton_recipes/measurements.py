@@ -4,6 +4,8 @@ import dataclasses
 
 import numpy as np
 
+from hinton_recipes import rules
+
 # These give exactly zero, and no gradient, for a negative input.
 _CAN_DIE = ("relu", "relu6", "bounded_relu")
 # The middle and the half-width of each bounded activation's range.
@@ -66,6 +68,7 @@ class Health:
 
     Attributes:
         activation: The name of its nonlinearity.
+        units: Its width, or its number of filters.
         dead_fraction: The share of ReLU units that never fire.
         sparsity: The share of activations that are zero.
         saturated_fraction: The share that lie at a sigmoid's or a tanh's limits.
@@ -75,6 +78,7 @@ class Health:
     """
 
     activation: str
+    units: int
     dead_fraction: float
     sparsity: float
     saturated_fraction: float
@@ -82,12 +86,23 @@ class Health:
     signal_spread: float
     gradient_size: float | None
 
+    @property
+    def is_dying(self) -> bool:
+        """Whether more units are dead than chance explains.
+
+        Symmetric weights alone switch off about half of a layer whose inputs
+        hardly vary, give or take the luck of a few units.
+        """
+        chance = 0.5 + 1.7 / self.units**0.5
+        return self.dead_fraction > chance or self.dead_fraction >= rules.DEAD
+
 
 def health(activation: str, values: np.ndarray, gradient: np.ndarray | None) -> Health:
     """Returns the health of a layer with these activations, units last."""
     with np.errstate(invalid="ignore", over="ignore"):
         return Health(
             activation,
+            values.shape[-1],
             dead_fraction(values) if activation in _CAN_DIE else 0.0,
             sparsity(values),
             saturated_fraction(values, activation) if activation in _RANGES else 0.0,

@@ -45,7 +45,8 @@ class _Sampler(keras.Model):
         if not self._theirs:
             raise ValueError(
                 f"Model {model.name!r} has no dropout layer with a rate above zero, "
-                "so every sample would be the same. Use `model.predict`."
+                "so every sample would be the same. The `dropout=` of a recurrent "
+                "layer is not sampled."
             )
         self._ours = [_own_copy(layer, seeds()) for layer in self._theirs]
         self.built = True

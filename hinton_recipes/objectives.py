@@ -98,12 +98,25 @@ _ON_POSITIVE_COLUMN: dict[type, Any] = {
 }
 
 
+def _as_binary(metric: Any) -> Any:
+    # `compile` resolves accuracy from the shapes.
+    by_shape = isinstance(metric, str) and metric.lower() in ("accuracy", "acc")
+    resolved = None if by_shape else metrics.get(metric)
+    return resolved if type(resolved) in _ON_POSITIVE_COLUMN else None
+
+
+def refuse_binary(wanted: Sequence[Any]) -> None:
+    """Refuses metrics that cannot read the numbers of three or more classes."""
+    for metric in filter(_as_binary, wanted):
+        raise ValueError(
+            f"With more than two classes, metric {getattr(metric, 'name', metric)!r} "
+            "needs one-hot labels. Pass `keras.utils.to_categorical(y)`."
+        )
+
+
 def for_two_classes(metric: Any) -> Any:
     """Returns `metric`, or if it is a binary one, the same metric on column 1."""
-    if isinstance(metric, str) and metric.lower() in ("accuracy", "acc"):
-        return metric  # `compile` resolves it from the shapes.
-    resolved = metrics.get(metric)
-    if type(resolved) not in _ON_POSITIVE_COLUMN:
+    if (resolved := _as_binary(metric)) is None:
         return metric
     name = metric if isinstance(metric, str) else resolved.name
     config = resolved.get_config() | {"name": name}

@@ -35,6 +35,7 @@ class Plan:
         sample_rate: Of audio, in samples a second.
         input_shape: One raw example's shape.
         num_examples: Labelled rows.
+        num_unlabeled: Unlabelled rows.
         targets: The classes' shares, or the targets' means and scales.
         scaling: How inputs are centred and scaled.
         forecast: For series regression, the linear fit that the network corrects.
@@ -73,6 +74,7 @@ class Plan:
     sample_rate: int | None = None
     input_shape: tuple[int, ...]
     num_examples: int
+    num_unlabeled: int = 0
     targets: Targets
     scaling: Scaling
     forecast: LinearForecast | None = None

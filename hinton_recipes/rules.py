@@ -15,9 +15,7 @@ RECTIFIERS = (
     *("relu", "relu6", "bounded_relu", "leaky_relu", "leakyrelu", "prelu", "elu"),
     *("gelu", "silu", "swish", "hard_silu", "hard_swish", "mish", "selu", "softplus"),
 )
-# Shares of a layer's ReLUs that never fire. Symmetric weights alone bring a very
-# deep layer near one half.
-DYING = 0.55
+# With this share of its ReLUs never firing, a layer has stopped learning.
 DEAD = 0.9
 REVIVE = (
     "Lower the learning rate, scale the inputs, and start again from sound weights "

@@ -1,5 +1,6 @@
 """`train`: the whole recipe in one call."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,10 +10,11 @@ from hinton_recipes import board, building, checks, fitting, planning
 from hinton_recipes.data import examples, reading, splitting, targets
 from hinton_recipes.data.sources import Source
 from hinton_recipes.plans import Plan
-from hinton_recipes.seeds import Seeds
 
 
-def _read_validation(data: Any, audio: bool) -> Source:
+def _read_validation(data: Any, x: Any, audio: bool) -> Source | None:
+    if data is None:
+        return None
     if reading.is_dataset(data):
         return reading.read(data, name="validation_data", audio=audio)
     if not isinstance(data, tuple | list) or len(data) not in (2, 3):
@@ -20,7 +22,8 @@ def _read_validation(data: Any, audio: bool) -> Source:
             "`validation_data` must be `(x, y)`, `(x, y, sample_weight)` or a data "
             f"set. Received: {type(data).__name__}."
         )
-    return reading.read(*data, name="validation_data", audio=audio)
+    inputs = reading.in_order_of(x, data[0], "validation_data")
+    return reading.read(inputs, *data[1:], name="validation_data", audio=audio)
 
 
 def _hold_out(plan: Plan, source: Source, groups: Any) -> tuple[Source, Source | None]:
@@ -29,8 +32,9 @@ def _hold_out(plan: Plan, source: Source, groups: Any) -> tuple[Source, Source |
     elif plan.split == "groups":
         raise ValueError("This plan holds out whole groups. Pass `groups=` again.")
     strata = targets.strata(source.labels, plan.task)
+    # Never a fresh seed: a resumed run must hold out the same rows.
     return splitting.hold_out(
-        source, plan.validation_fraction, strata, plan.split, groups, Seeds(plan.seed)()
+        source, plan.validation_fraction, strata, plan.split, groups, plan.seed or 0
     )
 
 
@@ -38,7 +42,7 @@ def gather(
     plan: Plan,
     labeled: Source,
     unlabeled: Source | None,
-    validation_data: Any,
+    validation: Source | None,
     groups: Any,
     class_weight: Any,
 ) -> examples.Examples:
@@ -55,12 +59,10 @@ def gather(
         return examples.conform(source, plan.input_shape, audio, name)
 
     training = checked(labeled, "x")
-    if validation_data is None:
+    if validation is None:
         training, validation = _hold_out(plan, training, groups)
     else:
-        validation = checked(
-            _read_validation(validation_data, audio), "validation_data"
-        )
+        validation = checked(validation, "validation_data")
     if unlabeled:
         unlabeled = checked(unlabeled, "unlabeled")
         if audio:  # One batch holds clips of both kinds.
@@ -143,12 +145,21 @@ def train(
         )
     audio = bool(plan.sample_rate if plan else sample_rate)
     labeled = reading.read(x, y, sample_weight, audio=audio)
-    unlabeled = reading.read_unlabeled(unlabeled, audio)
+    unlabeled = reading.read_unlabeled(unlabeled, audio, x)
+    validation = _read_validation(validation_data, x, audio)
     if plan is None:
         plan = planning.plan(labeled, None, unlabeled, groups=groups, **choices)
+    if bool(unlabeled) != bool(plan.num_unlabeled) and not (
+        unlabeled and plan.pretrain
+    ):
+        warnings.warn(
+            f"The plan was made for {plan.num_unlabeled:,} unlabelled rows, so it will "
+            "not work as intended. Pass the same `unlabeled=` to `plan` and `train`.",
+            stacklevel=2,
+        )
     if seed is not None:
         plan = plan.replace(seed=seed)
-    data = gather(plan, labeled, unlabeled, validation_data, groups, class_weight)
+    data = gather(plan, labeled, unlabeled, validation, groups, class_weight)
 
     model = building.build(plan, loss=loss, metrics=metrics)
     fitting.fit(

@@ -29,7 +29,7 @@ class Wrapper(keras.Model):
 
     def __init__(self, model: keras.Model, plan: Plan) -> None:
         super().__init__(name=model.name, dtype="float32")
-        self.wrapped, self._plan, self._graph = model, plan, Graph(model)
+        self.planned_model, self._plan, self._graph = model, plan, Graph(model)
         self._ramp = self.add_weight((), "zeros", trainable=False, name="ramp")
         self.built = True
 
@@ -86,7 +86,7 @@ class Wrapper(keras.Model):
 
     def call(self, inputs: Any, training: bool = False) -> Tensor:
         if not isinstance(inputs, dict):
-            return self.wrapped(inputs, training=training)
+            return self.planned_model(inputs, training=training)
         parts = [inputs[key] for key in ("labeled", "unlabeled") if key in inputs]
         x = ops.concatenate([ops.cast(part, "float32") for part in parts])
         x = self._graph.run(self._tensor("scaled"), self._stored(), x, training)
@@ -104,16 +104,16 @@ class Wrapper(keras.Model):
         )
 
     def get_layer(self, *args: Any, **kwargs: Any) -> keras.Layer:
-        return self.wrapped.get_layer(*args, **kwargs)
+        return self.planned_model.get_layer(*args, **kwargs)
 
     def save(self, *args: Any, **kwargs: Any) -> None:
-        self.wrapped.save(*args, **kwargs)
+        self.planned_model.save(*args, **kwargs)
 
     def save_weights(self, *args: Any, **kwargs: Any) -> None:
-        self.wrapped.save_weights(*args, **kwargs)
+        self.planned_model.save_weights(*args, **kwargs)
 
     def load_weights(self, *args: Any, **kwargs: Any) -> None:
-        self.wrapped.load_weights(*args, **kwargs)
+        self.planned_model.load_weights(*args, **kwargs)
 
     def to_json(self, **kwargs: Any) -> str:
-        return self.wrapped.to_json(**kwargs)
+        return self.planned_model.to_json(**kwargs)

@@ -151,3 +151,40 @@ def test_a_report_is_text_html_and_json_and_names_stay_text():
         "<img src=x>{}"
     ]
     assert len(report) == 7
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"units": 1, "activation": "softmax"},
+        {"units": 3, "activation": "relu", "bias_initializer": planted.constant(-50)},
+        {"units": 3, "kernel_initializer": planted.normal(1000)},
+        {"units": 3, "kernel_initializer": planted.constant(np.nan)},
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*softmax")
+def test_an_output_layer_that_stops_learning_is_a_fault(options):
+    stack = [layers.Dense(16, "relu"), layers.Dense(**options, name="last")]
+
+    (fault,) = hr.audit(keras.Sequential([keras.Input((12,)), *stack]), *TABLE).faults
+
+    assert fault.layers == ("last",)
+
+
+def test_narrow_layers_on_one_input_raise_no_alarm():
+    x = np.linspace(0, 1, 200)[:, None]
+
+    for _ in range(6):
+        stack = [layers.Dense(32, "relu") for _ in range(3)]
+        model = keras.Sequential([keras.Input((1,)), *stack, layers.Dense(1)])
+        assert hr.audit(model, x)["relu"].status == "pass"
+
+
+def test_a_nested_model_called_by_name_gets_its_inputs_in_order():
+    user, item = keras.Input((2,), name="user"), keras.Input((2,), name="item")
+    inner = keras.Model([user, item], layers.Dense(3)(user - item))
+    x = keras.Input((2,))
+    model = keras.Model(x, inner({"user": x, "item": x * 3}))
+    graph, rows = hr.graph.Graph(model), np.eye(2, dtype="float32")
+
+    assert np.allclose(graph.run(graph.output, graph.input, rows), model(rows))

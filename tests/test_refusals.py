@@ -34,6 +34,8 @@ CASES = {
     "`groups=` again": {"x": X, "y": Y, "plan": hr.plan(X, Y, groups=np.arange(60))},
     "needs `sample_rate=`": {"x": X, "y": Y, "modality": "audio"},
     "look like audio": dict(zip("xy", tones(samples=4000), strict=True)),
+    "swing about zero": {"x": tones(samples=4000)[0] / 32768, "y": tones()[1]},
+    "needs one-hot": {"x": X, "y": Y, "metrics": ["AUC"]},
     "channels-first": {"x": np.ones((60, 3, 16, 16)), "y": Y},
     "from_logits": {
         "x": X,

@@ -97,3 +97,46 @@ def test_inputs_outputs_frozen_weights_and_preprocessing_are_kept(tmp_path):
         better.get_layer(n).activation.__name__ for n in ("frozen", "hidden", "a")
     ]
     assert activations == ["tanh", "relu", "sigmoid"]
+
+
+def test_an_output_that_feeds_another_and_a_linear_code_are_left_alone():
+    inputs = keras.Input((12,))
+    code = layers.Dense(2, name="code")(layers.Lambda(lambda x: x / 2)(inputs))
+    hidden = layers.Dense(8, "relu")(code)
+    coarse = layers.Dense(3, "softmax", name="coarse")(hidden)
+    fine = layers.Dense(5, name="fine")(layers.Concatenate()([hidden, coarse]))
+
+    better = hr.repair(keras.Model(inputs, [coarse, fine]), TABLE[0], verbose=0)
+
+    assert better.output_names == ["coarse", "fine"]
+    names = [better.get_layer(name).activation.__name__ for name in ("code", "coarse")]
+    assert names == ["linear", "softmax"]
+
+
+def test_a_trained_model_without_faults_keeps_what_lies_below_a_new_relu():
+    model = planted.mlp(first=[layers.Rescaling(50)], bad=2, activation="linear")
+    trained_accuracy(model, *TABLE)
+
+    better = hr.repair(model, *TABLE, verbose=0)
+
+    kept = [
+        same_weights(
+            *(m.get_layer(f"hidden_{n}").get_weights() for m in (model, better))
+        )
+        for n in range(3)
+    ]
+    assert kept == [True, True, False]
+
+
+def test_vocabularies_survive_and_penalties_leave_wrapped_layers(tf):
+    ids = np.arange(60).reshape(20, 3) % 7 * 11
+    lookup = layers.IntegerLookup()
+    lookup.adapt(ids)
+    inner = layers.Dense(4, "relu", kernel_regularizer="l2")
+    stack = [layers.Embedding(8, 4), layers.TimeDistributed(inner), layers.Dense(1)]
+    model = keras.Sequential([keras.Input((3,), dtype="int64"), lookup, *stack])
+
+    better = hr.repair(model, ids, verbose=0)
+
+    assert np.allclose(better(ids), model(ids))
+    assert not better.losses

@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from cases import Batches
 
@@ -72,3 +73,38 @@ def test_outputs_past_the_budget_are_recomputed_with_the_same_result(
 
     assert (type(stored), type(lazy)) == (sources.Arrays, sources.Mapped)
     assert ids(lazy.chunks()) == ids(stored.chunks())
+
+
+def changing(tf, shuffle, augment):
+    dataset = tf.data.Dataset.from_tensor_slices((X, Y))
+    dataset = dataset.shuffle(100) if shuffle else dataset
+    noise = (lambda x: x + tf.random.uniform((), 0, 0.5, "float64")) if augment else abs
+    return reading.read(dataset.map(lambda x, y: (noise(x), y)).batch(16))
+
+
+@pytest.mark.parametrize(("shuffle", "augment"), [(True, False), (False, True)])
+def test_held_out_rows_never_return_in_a_data_set_that_changes(tf, shuffle, augment):
+    source = changing(tf, shuffle, augment)
+
+    kept, held = splitting.hold_out(source, 0.2, source.labels, "shuffled", None, 0)
+
+    assert np.bincount(held.labels).tolist() == [16, 4]
+    for _ in range(2):
+        assert sorted(ids(kept.chunks()) + ids(held.chunks())) == list(range(100))
+
+
+def test_splits_that_would_leak_are_refused(tf):
+    with pytest.raises(ValueError, match="validation_data"):
+        splitting.hold_out(changing(tf, True, True), 0.2, Y, "shuffled", None, 0)
+    with pytest.raises(ValueError, match="fixed order"):
+        splitting.hold_out(changing(tf, True, False), 0.2, Y, "ordered", None, 0)
+    with pytest.raises(ValueError, match="fixed order"):
+        splitting.check_groups(Y, changing(tf, True, False), None)
+
+
+def test_a_data_frames_columns_are_matched_by_name():
+    x = pd.DataFrame({"a": [1, 2], "b": [3, 4]})
+
+    assert reading.read_unlabeled(x[["b", "a"]], False, x).first[0].tolist() == [[1, 3]]
+    with pytest.raises(ValueError, match="columns of `x`"):
+        reading.read_unlabeled(x.rename(columns=str.upper), False, x)

@@ -155,7 +155,9 @@ def test_given_validation_data_no_row_is_held_out():
     plan = small(hr.plan(X, Y))
     labeled = hr.data.reading.read(X, Y)
 
-    data = hr.training.gather(plan, labeled, None, (X[:9], Y[:9]), None, None)
+    data = hr.training.gather(
+        plan, labeled, None, hr.data.reading.read(X[:9], Y[:9]), None, None
+    )
 
     assert (data.training.num_rows, data.validation.num_rows) == (300, 9)
 
@@ -197,3 +199,8 @@ def test_the_whole_recipe_runs_on_two_replicas(mirrored):
         model = quick(X[:101], Y[:101], unlabeled=X, changes={"batch_size": 33})
 
     assert accuracy(model, X, Y) > 0.95
+
+
+def test_unlabelled_rows_that_the_plan_ignores_are_not_ignored_in_silence():
+    with pytest.warns(UserWarning, match="made for 0 unlabelled"):
+        hr.train(X, Y, X, small(hr.plan(X, Y), epochs=1), verbose=0)

@@ -29,19 +29,28 @@ class _Edits:
         self.dropped: set[Any] = set()
         self.notes: dict[str, list[str]] = collections.defaultdict(list)
 
-    def change(self, layer: Any, note: str, **config: Any) -> None:
+    def change(self, layer: Any, note: str, /, **config: Any) -> None:
         self.configs[layer] |= config
         self.notes[note].append(layer.name)
 
     def copy(self, layer: Any) -> Any:
         """Returns the one edited copy of a layer or model."""
-        if layer not in self.copies:
-            if has_graph(layer):
-                self.copies[layer] = self._clone(layer)
-            else:
-                config = layer.get_config() | self.configs.get(layer, {})
-                self.copies[layer] = type(layer).from_config(config)
-        return self.copies[layer]
+        if layer in self.copies:
+            return self.copies[layer]
+        if has_graph(layer):
+            copy = self._clone(layer)
+            if not layer.trainable:
+                copy.trainable = False
+        elif isinstance(layer, keras.layers.Lambda) or hasattr(layer, "get_vocabulary"):
+            copy = (
+                layer  # No config holds these whole, and training never changes them.
+            )
+        else:
+            copy = type(layer).from_config(
+                layer.get_config() | self.configs.get(layer, {})
+            )
+        self.copies[layer] = copy
+        return copy
 
     def _after(self, layer: Any) -> list[keras.Layer]:
         if layer not in self.dropped:
@@ -85,10 +94,11 @@ def _is_relu(block: Block, edits: _Edits) -> bool:
     return block.activation == "relu" or any("activation" in c for c in changed)
 
 
-def _restart(subject: Subject, graph: Graph, edits: _Edits) -> None:
+def _restart(subject: Subject, graph: Graph, edits: _Edits, start: int) -> None:
+    """Gives new weights to the trainable layers from call number `start` on."""
     blocks = {block.call: block for block in subject.blocks.values()}
     first = next(iter(blocks))
-    for call in graph.calls:
+    for call in graph.calls[start:]:
         layer, block = call.layer, blocks.get(call)
         if isinstance(layer, NORMALIZATIONS) and layer.trainable:
             edits.configs[layer] |= {"beta_initializer": "zeros"}
@@ -109,24 +119,36 @@ def _restart(subject: Subject, graph: Graph, edits: _Edits) -> None:
             and call.inputs[0].shape[-1] == call.output.shape[-1]
             and getattr(layer, "groups", 1) == 1
         )
-        start = initializers.matching(activation, reads_relu, edits.seeds())
+        initializer = initializers.matching(activation, reads_relu, edits.seeds())
         if call is first and (size := measurements.size(subject.first_input)) > 3:
-            start = keras.initializers.VarianceScaling(2 / size**2, seed=edits.seeds())
+            initializer = keras.initializers.VarianceScaling(
+                2 / size**2, seed=edits.seeds()
+            )
         config = {"bias_initializer": "zeros"}
         for key in layer.get_config():
             if key == "kernel_initializer":
-                config[key] = start
+                config[key] = initializer
             elif key in ("depthwise_initializer", "pointwise_initializer"):
                 config[key] = "glorot_uniform"
-        edits.change(layer, "New initial weights", **config)
+        edits.change(layer, "Weights started afresh", **config)
         edits.restarted.add(layer)
 
 
-def _regularize(subject: Subject, edits: _Edits) -> None:
-    for layer in subject.layers:
-        config = layer.get_config() if not isinstance(layer, keras.Model) else {}
-        if penalties := [key for key in judging.PENALTIES if config.get(key)]:
-            edits.change(layer, "Penalties removed", **dict.fromkeys(penalties))
+def _without_penalties(config: Any) -> Any:
+    if not isinstance(config, dict):
+        return config
+    return {
+        key: None if key in judging.PENALTIES else _without_penalties(value)
+        for key, value in config.items()
+    }
+
+
+def _regularize(subject: Subject, graph: Graph, edits: _Edits) -> None:
+    for layer in dict.fromkeys(call.layer for call in graph.calls):
+        config = layer.get_config() if getattr(layer, "variables", None) else {}
+        plain = _without_penalties(config)
+        if changes := {key: plain[key] for key in config if plain[key] != config[key]}:
+            edits.change(layer, "Penalties removed", **changes)
         if "rate" in config and judging.dropout_rate(layer) >= rules.MAX_DROPOUT:
             note = f"Dropout lowered to {_HIGHEST_DROPOUT}"
             edits.change(layer, note, rate=_HIGHEST_DROPOUT)
@@ -150,9 +172,11 @@ def repair(
     """Returns a new, uncompiled model with what `hr.audit` finds put right.
 
     It swaps in ReLUs, sound initial weights, and dropout in place of penalties,
-    and prints what it changed and what it could not. Depth and width stay. If the
-    activations or the initialization fail, trainable Dense, Conv and normalization
-    layers start afresh. All other layers keep their weights.
+    and prints what it changed and what it could not. Depth and width stay.
+
+    After a fault, or in an untrained model, trainable Dense, Conv and
+    normalization layers start afresh. In a trained one without faults, only those
+    from the first new ReLU upwards do. All other layers keep their weights.
 
     Args:
         model: A built Sequential or Functional model. It is not changed.
@@ -175,19 +199,22 @@ def repair(
     assert subject.probe
     report = judging.judge(subject)
     _rectify(subject, edits)
-    broken = any(
-        layer.trainable
-        for rule in ("initialization", "relu")
-        for layer in (subject.blocks[name].layer for name in report[rule].layers)
-        if isinstance(layer, keras.Layer)
-    )
-    if broken:
-        _restart(subject, subject.probe.graph, edits)
-    _regularize(subject, edits)
+    graph = subject.probe.graph
+    findings = [report["initialization"], report["relu"]]
+    if any(f.fault or (f.status == "fail" and not subject.trained) for f in findings):
+        _restart(subject, graph, edits, 0)
+    elif edits.configs:  # What was learned below the first new ReLU still holds.
+        first = next(
+            b.call
+            for b in subject.blocks.values()
+            if {b.layer, b.last.layer} & {*edits.configs}
+        )
+        _restart(subject, graph, edits, graph.calls.index(first))
+    _regularize(subject, graph, edits)
 
     better = edits.copy(model)
     for old, new in edits.copies.items():
-        keeps = isinstance(old, keras.Layer) and old not in edits.restarted
+        keeps = isinstance(old, keras.Layer) and old not in {new, *edits.restarted}
         if keeps and not has_graph(old):
             new.set_weights(old.get_weights())
             if hasattr(new, "finalize_state"):  # `Normalization` caches its weights.

@@ -11,6 +11,7 @@ from hinton_recipes import measurements, rules
 from hinton_recipes.auditing.report import Finding
 from hinton_recipes.auditing.subject import Subject, listed
 from hinton_recipes.blocks import NORMALIZATIONS
+from hinton_recipes.graph import has_kernel
 
 SCALE_INPUTS = "Scale the inputs, with `Rescaling` or `Normalization`."
 _RESTART = (
@@ -52,7 +53,8 @@ def _live(subject: Subject) -> dict[str, measurements.Health]:
             break
         if health.activation != "linear" and not subject.blocks[name].is_gate:
             live[name] = health
-    return live
+    all_linear = all(h.activation == "linear" for h in subject.health.values())
+    return dict(list(subject.health.items())[:1]) if all_linear else live
 
 
 def _weight_problems(subject: Subject) -> Iterator[_Problem]:
@@ -129,13 +131,45 @@ def _signal_problems(subject: Subject) -> Iterator[_Problem]:
         yield _Problem([name], evidence, SCALE_INPUTS, fault=False)
 
 
+def _output_problems(subject: Subject) -> Iterator[_Problem]:
+    assert subject.probe
+    graph, hidden = subject.probe.graph, {b.call for b in subject.blocks.values()}
+    last = [c.layer for c in graph.calls if has_kernel(c.layer) and c not in hidden]
+    kernels = {
+        layer.name: _kernel(layer) for layer in last if hasattr(layer, "use_bias")
+    }
+    gains = {
+        n: measurements.size(k) * math.sqrt(k[..., 0].size) for n, k in kernels.items()
+    }
+    limit = rules.EXPLODED ** (1 + subject.trained)
+    yield _Problem(
+        [name for name, gain in gains.items() if not gain < limit],
+        "The output weights in {} are huge, or not finite.",
+        _RESTART,
+    )
+    # A zero kernel passes no gradient down only until its own first step.
+    flowing = any(
+        h.gradient_size or h.dead_fraction == 1 for h in subject.health.values()
+    )
+    yield _Problem(
+        [
+            name
+            for name, gain in gains.items()
+            if gain and not flowing and not subject.trained
+        ],
+        "No gradient passes the output layer {}.",
+        "Check its activation: a softmax needs two units, and a ReLU may be dead.",
+    )
+
+
 def initialization(subject: Subject) -> Finding:
     """Judges whether units differ, and signal and gradient keep their size."""
     if not subject.blocks:
         return Finding("initialization", "skipped", subject.obstacle)
-    failure = _failure("initialization", _weight_problems(subject))
-    if failure := failure or _failure("initialization", _signal_problems(subject)):
-        return failure
+    # Each of these would also show as the next.
+    for problems in (_weight_problems, _signal_problems, _output_problems):
+        if failure := _failure("initialization", problems(subject)):
+            return failure
     sizes = [health.signal_size for health in subject.health.values()]
     evidence = f"The signal's size stays between {min(sizes):.2g} and {max(sizes):.2g}."
     if subject.trained:
@@ -145,9 +179,7 @@ def initialization(subject: Subject) -> Finding:
 
 def _unit_problems(subject: Subject) -> Iterator[_Problem]:
     health = {n: h for n, h in subject.health.items() if not subject.blocks[n].is_gate}
-    dead = {
-        n: h.dead_fraction for n, h in health.items() if h.dead_fraction > rules.DYING
-    }
+    dead = {n: h.dead_fraction for n, h in health.items() if h.is_dying}
     # Layers above a wholly dead one only look dead.
     first_lost = next(
         (i for i, share in enumerate(dead.values()) if share == 1), len(dead)

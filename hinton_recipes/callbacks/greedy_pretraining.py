@@ -36,7 +36,7 @@ class GreedyPretraining(keras.callbacks.Callback):
         # alone would pretrain over a resumed trial.
         if epoch or self.model.optimizer.iterations.numpy():
             return
-        model = getattr(self.model, "wrapped", self.model)
+        model = getattr(self.model, "planned_model", self.model)
         # Compiling again, as fine-tuning does, resets the optimizer too.
         if self.result is None or self.result.model is not model:
             self.result = pretrain(model, *self._args, **self._kwargs)

@@ -36,7 +36,7 @@ class NetworkMonitor(keras.callbacks.Callback):
         self._x, self._y, self.log_dir = x, y, log_dir
 
     def _watched(self) -> keras.Model:
-        return getattr(self.model, "wrapped", self.model)
+        return getattr(self.model, "planned_model", self.model)
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._probe: probing.Probe | None = None
@@ -63,7 +63,7 @@ class NetworkMonitor(keras.callbacks.Callback):
         logs["signal_size"] = layers[-1].signal_size
         if layers[0].gradient_size is not None:
             logs["gradient_size"] = layers[0].gradient_size
-        if dead > rules.DYING and not self._warned:
+        if healths[worst].is_dying and not self._warned:
             self._warned = True
             warnings.warn(
                 f"Layer {worst!r} is dying: {dead:.0%} of its ReLUs never fire after "

@@ -37,7 +37,7 @@ def with_channels(shape: Sequence[int | None], modality: str) -> tuple:
     # A video's first axis may be short because it has few frames.
     candidates = {"video": shape[:2], "series": ()}.get(modality, shape[:1])
     few = [i for i, size in enumerate(candidates) if size and size <= _MAX_COLOURS]
-    if few and (shape[-1] or 0) > _MAX_COLOURS:
+    if few and min(size or 0 for size in shape[-2:]) > _MAX_COLOURS:
         raise ValueError(
             f"Expected channels last: `({', '.join(axes)}, channels)`. Received: "
             f"{shape}, which looks channels-first. Pass "
@@ -94,9 +94,10 @@ def infer(sample: np.ndarray, sample_rate: int | None) -> tuple[str, str]:
     if sample_rate is not None:
         return "audio", "a sample rate was given"
     x = np.nan_to_num(sample[:512].astype("float64"))
-    if sample.dtype == "int16" and len(shape) in (1, 2) and _looks_like_audio(x):
+    scaled_as_sound = sample.dtype == "int16" or np.abs(x).max() <= 1
+    if scaled_as_sound and len(shape) in (1, 2) and _looks_like_audio(x):
         raise ValueError(
-            f"These rows look like audio: {shape[0]:,} int16 values that swing about "
+            f"These rows look like audio: {shape[0]:,} values that swing about "
             "zero. Pass `sample_rate=`, or `modality='series'` or `'table'`."
         )
     if len(shape) < 2:

@@ -8,7 +8,8 @@ import numpy as np
 from keras import tree
 
 from hinton_recipes import backend
-from hinton_recipes.data.sources import Arrays, Mapped, Rows, Source, Stream
+from hinton_recipes.data.sources import Arrays, Mapped, Rows, Source
+from hinton_recipes.data.streams import Stream
 
 _FLOAT32_MAX = float(np.finfo("float32").max)
 
@@ -90,7 +91,7 @@ def _check(rows: Rows, name: str) -> None:
     if len(set(lengths)) > 1:
         raise ValueError(
             f"`{name}`, its labels and its weights must have the same number of "
-            f"rows. Received lengths: {lengths}."
+            f"rows. Received lengths: {lengths}. A data set must yield batches."
         )
     for array in tree.flatten(rows[0]):
         if array.dtype.kind != "f" or not array.size:
@@ -159,6 +160,8 @@ def read(
                 f"`{name}` has no labels. Pass `y`, or a data set of `(x, y)` batches."
             )
         if labeled:
+            if isinstance(y, dict) and len(y) == 1:
+                (y,) = y.values()
             rows += (as_array(y, "y"),)
         if labeled and weights is not None:
             rows += (as_array(weights, "sample_weight").astype("float32"),)
@@ -190,8 +193,21 @@ def read(
     return source
 
 
-def read_unlabeled(x: Any, audio: bool) -> Source | None:
+def in_order_of(x: Any, other: Any, name: str) -> Any:
+    """Returns `other` with its columns in `x`'s order, if both are DataFrames."""
+    if not (hasattr(x, "columns") and hasattr(other, "columns")):
+        return other
+    if set(other.columns) != set(x.columns):
+        raise ValueError(
+            f"`{name}` must have the columns of `x`: {list(x.columns)}. Received: "
+            f"{list(other.columns)}."
+        )
+    return other if list(other.columns) == list(x.columns) else other[list(x.columns)]
+
+
+def read_unlabeled(x: Any, audio: bool, labeled: Any = None) -> Source | None:
     """Returns the rows of an `unlabeled=` argument, or `None` if there are none."""
+    x = in_order_of(labeled, x, "unlabeled")
     if x is None or (isinstance(x, list) and not x) or getattr(x, "size", 1) == 0:
         return None
     return read(x, name="unlabeled", labeled=False, audio=audio)
@@ -234,7 +250,9 @@ def read_for(inputs: Any, x: Any, y: Any = None, labeled: bool = False) -> Sourc
         return tree.pack_sequence_as(inputs, list(map(_fitted, parts, tensors)))
 
     several = tree.is_nested(inputs) or isinstance(x, dict) or is_dataset(x)
-    source = read(x, y, labeled=labeled, several=several)
+    any_length = not tree.is_nested(inputs) and inputs.shape[1:2] == (None,)
+    audio = any_length and not isinstance(x, dict)
+    source = read(x, y, labeled=labeled, several=several, audio=audio)
     if not labeled:
         return Mapped(source, lambda rows: (arrange(rows[0]),), whole_rows=True)
     return Mapped(source, arrange)

@@ -1,9 +1,6 @@
-"""The one source of batches, for arrays and for data sets that stream."""
+"""The one source of batches, and its forms for arrays and for computed rows."""
 
 import abc
-import collections
-import functools
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -63,11 +60,16 @@ class Source(abc.ABC):
         num_rows: How many there are.
         labels: All of `y`, or `None` for rows without labels.
         first: The first row, as a batch of one.
+        keeps_order: Whether a position means the same row at every pass.
     """
 
     num_rows: int
     labels: Any
     first: Rows
+
+    @property
+    def keeps_order(self) -> bool:
+        return True
 
     @abc.abstractmethod
     def chunks(self) -> Iterator[Rows]:
@@ -78,7 +80,7 @@ class Source(abc.ABC):
         """Returns the rows at these sorted positions."""
 
     @abc.abstractmethod
-    def split(self, held: np.ndarray, strata: np.ndarray) -> tuple["Source", "Source"]:
+    def split(self, held: np.ndarray) -> tuple["Source", "Source"]:
         """Returns the rows where `held` is false, and those where it is true."""
 
     @abc.abstractmethod
@@ -141,7 +143,7 @@ class Arrays(Source):
     def take(self, index: np.ndarray) -> Rows:
         return pick(self._rows, self._index[index])
 
-    def split(self, held: np.ndarray, strata: np.ndarray) -> tuple[Source, Source]:
+    def split(self, held: np.ndarray) -> tuple[Source, Source]:
         kept, held_out = self._index[~held], self._index[held]
         return Arrays(self._rows, kept), Arrays(self._rows, held_out)
 
@@ -150,77 +152,6 @@ class Arrays(Source):
         while True:
             order = rng.permuted(np.tile(self._index, (passes, 1)), axis=1)
             yield from self._pieces(order.ravel())
-
-
-class Stream(Source):
-    """Rows that `read` yields in batches, perhaps in a new order at each pass."""
-
-    def __init__(self, read: Callable[[], Iterator[Rows]]) -> None:
-        self._read = read
-        self.num_rows = 0
-        labels: list[np.ndarray] = []
-        for chunk in read():
-            if not self.num_rows:
-                self.first = pick(chunk, [0])
-            self.num_rows += length(chunk)
-            labels += chunk[1:2]
-        self.labels = np.concatenate(labels) if labels else None
-
-    def chunks(self) -> Iterator[Rows]:
-        return self._read()
-
-    def take(self, index: np.ndarray) -> Rows:
-        wanted = np.zeros(self.num_rows, bool)
-        wanted[index] = True
-        flags = iter(wanted)
-        return self._where(lambda chunk: [next(flags) for _ in range(length(chunk))])
-
-    def _where(self, test: Callable[[Rows], list[bool]]) -> Rows:
-        return join(pick(chunk, np.array(test(chunk), bool)) for chunk in self._read())
-
-    def split(self, held: np.ndarray, strata: np.ndarray) -> tuple[Source, Source]:
-        # A position means nothing once the stream reshuffles. So the same
-        # number of rows is held from each class, and recognized by content.
-        assert self.labels is not None
-        stratum = dict(zip(map(np.ndarray.tobytes, self.labels[:, None]), strata))  # noqa: B905
-        flags = {s: iter(held[strata == s]) for s in np.unique(strata)}
-        held_out = self._where(
-            lambda chunk: [
-                next(flags[stratum.get(y.tobytes(), strata[0])], False)
-                for y in chunk[1][:, None]
-            ]
-        )
-        rest = functools.partial(self._without, list(_fingerprints(held_out)))
-        return Stream(rest), Arrays(held_out)
-
-    def _without(self, fingerprints: list[int]) -> Iterator[Rows]:
-        # Counted, so that other copies of a common row stay in.
-        left = collections.Counter(fingerprints)
-        for chunk in self._read():
-            kept = []
-            for position, fingerprint in enumerate(_fingerprints(chunk)):
-                if left[fingerprint]:
-                    left[fingerprint] -= 1
-                else:
-                    kept.append(position)
-            if kept:
-                yield pick(chunk, kept)
-
-    def _buffers(self) -> Iterator[Rows]:
-        waiting, room = [], MAX_STORED_BYTES
-        for chunk in self._read():
-            waiting.append(chunk)
-            room -= sum(array.nbytes for array in tree.flatten(chunk))
-            if room <= 0:
-                yield join(waiting)
-                waiting, room = [], MAX_STORED_BYTES
-        if waiting:
-            yield join(waiting)
-
-    def _shuffled(self, rng: np.random.Generator) -> Iterator[Rows]:
-        while True:
-            for rows in self._buffers():
-                yield from Arrays(rows, rng.permutation(length(rows))).chunks()
 
 
 class Mapped(Source):
@@ -245,21 +176,19 @@ class Mapped(Source):
             for start in range(0, length(chunk), size):
                 yield self._apply(pick(chunk, slice(start, start + size)))
 
+    @property
+    def keeps_order(self) -> bool:
+        return self._source.keeps_order
+
     def chunks(self) -> Iterator[Rows]:
         return self._pieces(self._source.chunks())
 
     def take(self, index: np.ndarray) -> Rows:
         return join(self._pieces([self._source.take(index)]))
 
-    def split(self, held: np.ndarray, strata: np.ndarray) -> tuple[Source, Source]:
-        kept, held_out = self._source.split(held, strata)
+    def split(self, held: np.ndarray) -> tuple[Source, Source]:
+        kept, held_out = self._source.split(held)
         return Mapped(kept, self._apply, True), Mapped(held_out, self._apply, True)
 
     def _shuffled(self, rng: np.random.Generator) -> Iterator[Rows]:
         return self._pieces(self._source._shuffled(rng))
-
-
-def _fingerprints(rows: Rows) -> Iterator[int]:
-    arrays = tree.flatten(rows)
-    for position in range(length(rows)):
-        yield zlib.crc32(b"".join(array[position].tobytes() for array in arrays))

@@ -20,6 +20,15 @@ def _grouped(groups: np.ndarray, size: int, rng: np.random.Generator) -> np.ndar
     return np.flatnonzero(np.isin(group, order[: last + 1]))
 
 
+def check_order(source: Source) -> None:
+    """Refuses rows whose positions mean nothing."""
+    if not source.keeps_order:
+        raise ValueError(
+            "`groups=` and `split='ordered'` need rows in a fixed order. Received: a "
+            "data set that shuffles. Leave out `.shuffle()`: training shuffles anyway."
+        )
+
+
 def check_groups(groups: Any, source: Source, split: str | None) -> np.ndarray:
     """Returns `groups` as an array, or refuses groups that cannot split the rows."""
     groups, num_rows = np.asarray(groups).astype(str), source.num_rows
@@ -31,6 +40,7 @@ def check_groups(groups: Any, source: Source, split: str | None) -> np.ndarray:
             f"or more groups. Received: shape {groups.shape} with "
             f"{len(np.unique(groups))} groups."
         )
+    check_order(source)
     return groups
 
 
@@ -60,11 +70,12 @@ def hold_out(
     if groups is not None:
         held[_grouped(groups, size, rng)] = True
     elif split == "ordered":
+        check_order(source)
         held[-size:] = True
     else:
         held[_stratified(strata, size, rng)] = True
     held &= np.isin(strata, strata[~held])
-    return source.split(held, strata) if held.any() else (source, None)
+    return source.split(held) if held.any() else (source, None)
 
 
 def folds(

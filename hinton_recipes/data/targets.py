@@ -26,7 +26,7 @@ class Targets:
 
 
 def _columns(y: np.ndarray) -> np.ndarray:
-    if y.ndim > 2 or not y.size:
+    if y.shape[2:] not in ((), (1,)) or not y.size:
         raise ValueError(
             f"`y` must have shape `(rows,)` or `(rows, outputs)`. Received: {y.shape}."
         )

@@ -67,7 +67,9 @@ def plan(
     if task is None:
         task, reasons["task"] = targets.infer_task(labeled.labels)
     described = targets.describe(labeled.labels, task)
-    data = Description(labeled, reading.read_unlabeled(unlabeled, audio), sample_rate)
+    data = Description(
+        labeled, reading.read_unlabeled(unlabeled, audio, x), sample_rate
+    )
     if modality is None:
         modality, reasons["modality"] = modalities.infer(data.x, sample_rate)
     scaling, reasons["scaling"] = data.measure(modality)
@@ -79,6 +81,7 @@ def plan(
         sample_rate=sample_rate,
         input_shape=data.shape,
         num_examples=labeled.num_rows,
+        num_unlabeled=data.num_unlabeled,
         targets=described,
         scaling=scaling,
         seed=seed,

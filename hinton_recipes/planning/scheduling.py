@@ -24,11 +24,16 @@ _MAX_HELD_OUT = 2000
 _STEP_GROUP = 16
 
 
+def _whole_budget(draft: Draft) -> float:
+    return (_TABLE_BUDGET if draft.modality == "table" else _FRONTEND_BUDGET)[
+        draft.effort
+    ]
+
+
 def budget(draft: Draft, data: Description) -> float:
     """Returns the floating-point operations that the run may take."""
     rows = max(draft.num_examples + data.num_unlabeled, _FEWEST_ROWS)
-    whole = _TABLE_BUDGET if draft.modality == "table" else _FRONTEND_BUDGET
-    return min(whole[draft.effort], _BUDGET_PER_ROW[draft.effort] * rows)
+    return min(_whole_budget(draft), _BUDGET_PER_ROW[draft.effort] * rows)
 
 
 def _validation(draft: Draft, split: str) -> None:
@@ -47,9 +52,10 @@ def _validation(draft: Draft, split: str) -> None:
     draft.choose(reasons[split], split=split)
 
 
-def _pretraining(draft: Draft, data: Description, affordable: float) -> None:
+def _pretraining(draft: Draft, data: Description) -> None:
     # A step of 128 rows for each layer costs about two such steps of the network.
-    rows = max(draft.num_examples, data.num_unlabeled)
+    affordable = _whole_budget(draft) / architecture.flops_per_row(draft)
+    rows = max(draft.num_examples, data.num_unlabeled, 4000)
     steps = min(_PRETRAINING_SHARE * affordable / 2, 12 * rows) / 128
     groups = int(np.clip(steps / 4 / _STEP_GROUP, 1, 20))
     reason = "batches for each layer" if draft.pretrain else ""
@@ -60,7 +66,7 @@ def choose(draft: Draft, data: Description, split: str) -> None:
     """Chooses the schedule that spends the budget, or less on little data."""
     rows, is_table = draft.num_examples, draft.modality == "table"
     affordable = budget(draft, data) / architecture.flops_per_row(draft)
-    _pretraining(draft, data, affordable)
+    _pretraining(draft, data)
     affordable *= 1 - _PRETRAINING_SHARE * draft.pretrain
     affordable /= 1 + max(bool(draft.adversarial_step), bool(draft.consistency) / 3)
     passes = _MAX_PASSES[draft.effort] / (2.5 if draft.sample_rate else 1)

@@ -5,8 +5,8 @@ from typing import Any
 
 import keras
 
-from hinton_recipes.blocks import Block, block_of
-from hinton_recipes.graph import Call, Graph, has_kernel, hidden_calls
+from hinton_recipes.blocks import Block, block_of, hidden_calls
+from hinton_recipes.graph import Call, Graph, has_kernel
 
 _SUPPORTED = (
     keras.layers.Dense,

@@ -42,7 +42,8 @@ def _copy(layer: Any, shape: tuple[Any, ...], **changes: Any) -> keras.Layer:
             config[key] = "zeros"
     copy = type(layer).from_config(config)
     copy.build(shape)
-    copy.set_weights(layer.get_weights())
+    # An activation with weights, such as `PReLU`, is not part of the copy.
+    copy.set_weights(layer.get_weights()[: len(copy.weights)])
     return copy
 
 
@@ -176,7 +177,7 @@ class Denoiser(keras.Model):
             gain = _size(sample) / _size(backend.to_numpy(self._encode(sample)))
         kernel, *bias = self._encoder.get_weights()
         weights = [kernel * gain / self._scale, *(b * gain for b in bias)]
-        for variable, value in zip(block.layer.weights, weights, strict=True):
+        for variable, value in zip(block.layer.weights, weights, strict=False):
             value = ops.convert_to_tensor(value, variable.dtype)
             variable.assign(
                 variable.constraint(value) if variable.constraint else value
