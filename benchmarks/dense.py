@@ -68,11 +68,7 @@ def pretraining(folder):
         data, rest = folder.load("mnist").few_labels(1000, seed)
         for pretrained, found in errors.items():
             label = f"1,000 labels, draw {seed}, pretrained: {pretrained}"
-            extra = (
-                {"unlabeled": rest, "changes": harness.PRETRAINING_ALONE}
-                if pretrained
-                else {}
-            )
+            extra = {"unlabeled": rest, "pretraining_alone": True} if pretrained else {}
             found.append(
                 harness.score(label, data, modality="table", seed=seed, **extra)
             )

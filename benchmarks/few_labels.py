@@ -120,7 +120,7 @@ def curve(folder):
             "labels alone": {},
             "with pretraining": {
                 "unlabeled": rest,
-                "changes": harness.PRETRAINING_ALONE,
+                "pretraining_alone": True,
             },
             "with both stages": {"unlabeled": rest},
         }

@@ -11,7 +11,6 @@ import numpy as np
 import hinton_recipes as hr
 
 REGRESSIONS = ("california_housing", "concrete", "wine_quality_white")
-PRETRAINING_ALONE = {"consistency": 0, "adversarial_step": 0}
 
 
 class Data(NamedTuple):
@@ -59,13 +58,14 @@ class Folder(NamedTuple):
         return Data(x[kept], y[kept], x[held], y[held], task)
 
 
-def ours(data, unlabeled=None, changes=None, seed=0, **planned):
+def ours(data, unlabeled=None, pretraining_alone=False, seed=0, **planned):
     """Returns our test predictions, and the seconds to plan and train."""
     start = time.perf_counter()
     plan = hr.plan(data.x, data.y, unlabeled, data.task, seed=seed, **planned)
-    model = hr.train(
-        data.x, data.y, unlabeled, plan.replace(**changes or {}), verbose=0
-    )
+    if pretraining_alone:  # The plan for the labels alone, with that one change.
+        alone = hr.plan(data.x, data.y, None, data.task, seed=seed, **planned)
+        plan = alone.replace(pretrain=True, pretrain_steps=plan.pretrain_steps)
+    model = hr.train(data.x, data.y, unlabeled, plan, verbose=0)
     seconds = time.perf_counter() - start
     return model.predict(data.x_test, batch_size=250, verbose=0), seconds
 

@@ -149,9 +149,9 @@ def train(
     validation = _read_validation(validation_data, x, audio)
     if plan is None:
         plan = planning.plan(labeled, None, unlabeled, groups=groups, **choices)
-    if bool(unlabeled) != bool(plan.num_unlabeled) and not (
-        unlabeled and plan.pretrain
-    ):
+    expected = plan.num_unlabeled and (plan.pretrain or plan.consistency)
+    ignored = not (plan.num_unlabeled or plan.pretrain or plan.consistency)
+    if ignored if unlabeled else expected:
         warnings.warn(
             f"The plan was made for {plan.num_unlabeled:,} unlabelled rows, so it will "
             "not work as intended. Pass the same `unlabeled=` to `plan` and `train`.",
