@@ -12,9 +12,10 @@ from hinton_recipes.planning.draft import Draft
 
 # The first stage's filters and the convolutions in a stage, largest first.
 _FRONTENDS = ((64, 2), (48, 2), (32, 2), (32, 1), (16, 1))
-# A frontend is too large if the budget does not allow it this many passes.
+# A frontend is too large unless the budget allows it this many passes over small
+# data, or this many rows of large data.
 _PASSES = {"fast": 8, "standard": 30, "best": 40}
-_FEWEST_PASSES = 4
+_ROWS = {"fast": 3e5, "standard": 6e5, "best": 1.3e6}
 # From this many columns on, a table is wide enough without added features.
 _WIDE = 200
 _TABLE_WIDTHS = {"fast": 256, "standard": 512, "best": 768}
@@ -73,6 +74,7 @@ def _frontend(draft: Draft, data: Description, budget: float) -> None:
         forecast, reason = forecasts.fit(data.scaled(data.x), y)
         draft.choose(reason, forecast=forecast)
     shape = _frontend_shape(draft)
+    rows = draft.num_examples + data.num_unlabeled
     # One dimension gains nothing from the larger frontends.
     for first, convolutions in _FRONTENDS if len(shape) > 2 else _FRONTENDS[-2:]:
         filters = stacks.default_filters(shape, draft.modality, first)
@@ -83,11 +85,11 @@ def _frontend(draft: Draft, data: Description, budget: float) -> None:
         draft.choose("in each stage", convolutions=convolutions)
         depth = max(1, rules.MIN_HIDDEN_LAYERS - len(filters) * convolutions)
         _choose_units(draft, 256, depth)
-        passes = (
-            budget / flops_per_row(draft) / (draft.num_examples + data.num_unlabeled)
-        )
-        # Only a very short run is worth the smallest frontend.
-        if passes >= (_PASSES[draft.effort] if convolutions > 1 else _FEWEST_PASSES):
+        enough = min(_PASSES[draft.effort] * rows, _ROWS[draft.effort])
+        if convolutions == 1:  # Only a very short run is worth the smallest frontend.
+            enough /= 4
+        # Unlabelled rows cost more, and teach less.
+        if budget / flops_per_row(draft) >= enough * (2 if data.num_unlabeled else 1):
             break
 
 

@@ -11,7 +11,7 @@ from hinton_recipes.planning.draft import Draft
 # Floating-point operations for a whole run, and at most for each row. Work is
 # counted, not timed, so that every machine makes the same plan.
 _TABLE_BUDGET = {"fast": 5e12, "standard": 2e13, "best": 8e13}
-_FRONTEND_BUDGET = {"fast": 5e12, "standard": 3.4e13, "best": 1.5e14}
+_FRONTEND_BUDGET = {"fast": 5e12, "standard": 5.8e13, "best": 2.8e14}
 _BUDGET_PER_ROW = {"fast": 1e9, "standard": 6.5e9, "best": 4e10}
 _MAX_PASSES = {"fast": 30, "standard": 100, "best": 200}
 # Less data than this still needs as many steps.
