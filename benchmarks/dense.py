@@ -92,9 +92,9 @@ def _peers(task):
     return {"HistGradientBoosting": trees, "MLP": pipeline.make_pipeline(scaler, mlp)}
 
 
-def tables(folder):
+def tables(folder, names=TABLES):
     errors = {}
-    for name in TABLES:
+    for name in names:
         data = folder.load(name)
         results = {"ours": harness.ours(data)}
         for peer, model in _peers(data.task).items():
@@ -115,7 +115,13 @@ def tables(folder):
         print(f"Geometric mean, {who}: {np.exp(np.log(values).mean()):.2f}")
 
 
+def mammography(folder):
+    tables(folder, ["mammography"])
+
+
 if __name__ == "__main__":
     harness.main(
-        __doc__, mnist_fast, mnist, mnist_best, fashion, textbook, pretraining, tables
+        __doc__,
+        *(mnist_fast, mnist, mnist_best, fashion, textbook),
+        *(pretraining, tables, mammography),
     )

@@ -25,6 +25,12 @@ class Targets:
     one_hot: bool = False
 
 
+def has_rare_class(described: Targets, task: str) -> bool:
+    """Returns whether one class is over ten times rarer than another."""
+    shares = [share for share in described.mean if share]
+    return task == "classification" and min(shares) < max(shares) / 10
+
+
 def _columns(y: np.ndarray) -> np.ndarray:
     if y.shape[2:] not in ((), (1,)) or not y.size:
         raise ValueError(

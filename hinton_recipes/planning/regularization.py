@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hinton_recipes import rules
+from hinton_recipes.data.targets import has_rare_class
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
 
@@ -23,8 +24,7 @@ def _between(value: float, ends: Any, rates: tuple[float, float]) -> float:
 
 
 def _smoothing(draft: Draft, amount: float) -> None:
-    shares = [share for share in draft.targets.mean if share]
-    if min(shares) < max(shares) / 10:
+    if has_rare_class(draft.targets, draft.task):
         draft.choose("it would swamp a rare class's probabilities", label_smoothing=0.0)
     else:
         draft.choose("in training only; calibration undoes it", label_smoothing=amount)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from hinton_recipes.data.targets import has_rare_class
 from hinton_recipes.planning import architecture
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
@@ -41,7 +42,9 @@ def _validation(draft: Draft, split: str) -> None:
     if rows < 50:
         draft.choose("too few rows to spare any", validation_fraction=0.0)
     else:
-        held = min(max(rows // 10, 10), _MAX_HELD_OUT)
+        # Calibration is as noisy as the rarest class's count is low.
+        part = 5 if has_rare_class(draft.targets, draft.task) else 10
+        held = min(max(rows // part, 10), _MAX_HELD_OUT)
         reason = "to calibrate and to pick an epoch, unless you pass validation_data"
         draft.choose(reason, validation_fraction=float(f"{held / rows:.2g}"))
     reasons = {
@@ -70,6 +73,8 @@ def choose(draft: Draft, data: Description, split: str) -> None:
     affordable *= 1 - _PRETRAINING_SHARE * draft.pretrain
     affordable /= 1 + max(bool(draft.adversarial_step), bool(draft.consistency) / 3)
     passes = _MAX_PASSES[draft.effort] / (2.5 if draft.sample_rate else 1)
+    if is_table and has_rare_class(draft.targets, draft.task):
+        passes /= 3  # Its few rows are memorized that much sooner.
     wanted = passes * max(rows, _FEWEST_ROWS)
     if draft.consistency:
         affordable /= 1 + _UNLABELED_PER_LABELED
