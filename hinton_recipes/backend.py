@@ -137,7 +137,8 @@ def _dataset(read: Callable[[], Iterator[Any]], count: int | None, shape: Any) -
         ]
         return tree.pack_sequence_as(first, found)
 
-    return tf.data.Dataset.range(count or 2**62).map(item)
+    indices = tf.data.Dataset.range(count) if count else tf.data.Dataset.counter()
+    return indices.map(item)
 
 
 class _InOrder(keras.utils.PyDataset):

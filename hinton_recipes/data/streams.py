@@ -72,13 +72,14 @@ class Stream(Source):
 
     @property
     def _keeps_contents(self) -> bool:
-        return np.array_equal(*(np.sort(prints) for prints, _ in self._passes))
+        first, second = (np.sort(prints) for prints, _ in self._passes)
+        return np.array_equal(first, second)
 
     @property
     def keeps_order(self) -> bool:
         # Where inputs are augmented, only the labels can tell.
         part = 0 if self._keeps_contents else 1
-        return np.array_equal(*(one_pass[part] for one_pass in self._passes))
+        return np.array_equal(self._passes[0][part], self._passes[1][part])
 
     def chunks(self) -> Iterator[Rows]:
         return self._read()
