@@ -3,9 +3,10 @@
 import dataclasses
 from typing import Any
 
+import keras
 import numpy as np
 
-from hinton_recipes import checks, planning, probing, training
+from hinton_recipes import backend, checks, planning, probing, training
 from hinton_recipes.data import reading, sources, splitting, targets
 from hinton_recipes.plans import Plan
 from hinton_recipes.seeds import Seeds
@@ -82,6 +83,12 @@ def _ways(alone: Plan, full: Plan) -> dict[str, Plan]:
     if full.consistency:
         ways |= {"consistency": full.replace(pretrain=False), "both": full}
     return ways
+
+
+def _predict(model: keras.Model, x: np.ndarray) -> np.ndarray:
+    # `predict` would trace each of the many models, and TensorFlow would warn.
+    rows = sources.Mapped(sources.Arrays((x,)), lambda x: backend.to_numpy(model(x)))
+    return sources.join(rows.chunks())[0]
 
 
 def _errors(outputs: np.ndarray, y: np.ndarray, plan: Plan) -> np.ndarray:
@@ -165,7 +172,7 @@ def compare(
                 continue
             others = unlabeled if name != _BASELINE else None
             model = training.train(part, None, others, plan, verbose=0, groups=inner)
-            outputs = model.predict(x_held, batch_size=len(x_held[:128]), verbose=0)
+            outputs = _predict(model, x_held)
             errors.setdefault(name, []).append(_errors(outputs, y_held, whole))
             probe = probing.Probe(
                 model, probing.read_rows(model, x_held, None), 256, False

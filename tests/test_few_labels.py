@@ -38,11 +38,15 @@ def test_a_rare_class_stays_rare_and_is_still_found():
     assert np.mean(probabilities[y == 1, 1] > 0.5) > 0.9
 
 
-def test_unlabelled_noise_does_no_harm():
-    x, y = blobs()
-    noise = np.random.default_rng(0).normal(0, 3, (2000, 6))
+def test_unlabelled_noise_is_left_out_and_the_plan_says_so():
+    x, y = load_digits(return_X_y=True)
+    noise = np.random.default_rng(0).integers(0, 17, x.shape)
 
-    assert accuracy(quick(x[:60], y[:60], noise), x, y) > 0.97
+    plan = hr.plan(x[:100], y[:100], noise)
+
+    assert plan.replace(num_unlabeled=0) == hr.plan(x[:100], y[:100])
+    assert "nothing alike" in str(plan)
+    assert hr.plan(x[:100], y[:100], x[100:]).consistency
 
 
 def test_unlabelled_clips_may_have_another_length():

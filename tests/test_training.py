@@ -71,7 +71,7 @@ def test_rare_positives_are_calibrated_and_auc_sees_column_one():
     assert probabilities[:, 1].mean() == pytest.approx(truth.mean(), rel=0.2)
     assert np.abs(probabilities[:, 1] - truth).mean() < 0.015
     found = model.evaluate(x, y, verbose=0, return_dict=True)["auc"]
-    assert found == pytest.approx(float(expected), abs=1e-3)
+    assert found == pytest.approx(float(expected), abs=1e-5)
 
 
 def test_calibration_recovers_a_known_temperature():

@@ -20,6 +20,18 @@ def spacing(x: np.ndarray) -> float:
     return float(nearest) if np.isfinite(nearest) else 0.0
 
 
+def are_foreign(others: np.ndarray, x: np.ndarray) -> bool:
+    """Returns whether most `others` lie further from every row of `x` than two
+    rows of `x` usually do from each other.
+
+    >>> x = np.random.default_rng(0).normal(size=(40, 5))
+    >>> are_foreign(x[20:], x[:20]), are_foreign(x[20:] + 9, x[:20])
+    (False, True)
+    """
+    usual = np.median(distances(x, x))
+    return bool(np.median(distances(others, x).min(axis=1)) > usual)
+
+
 def margin(x: np.ndarray, labels: np.ndarray) -> float:
     """Returns how much nearer a row is to its own class than to any other.
 

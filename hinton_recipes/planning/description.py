@@ -53,6 +53,15 @@ class Description:
             self._scaling, reason = columns.channel_scaling(x), "each channel's own"
         return self._scaling, reason
 
+    def drop_foreign_rows(self) -> None:
+        """Forgets the unlabelled rows if they are nothing like the labelled ones."""
+        # Clips differ in length and timing, so their distances say little.
+        if not self.unlabeled or self.sample_rate:
+            return
+        others = self.scaled(self.unlabeled.sample(_NEIGHBOUR_ROWS // 4)[0])
+        if neighbours.are_foreign(others, self.scaled(self._some(self.x))):
+            self.unlabeled, self.num_unlabeled = None, 0
+
     def scaled(self, x: np.ndarray) -> np.ndarray:
         """Returns `x` as the network will see it."""
         x = self._arranged(x, self._modality).astype("float32")

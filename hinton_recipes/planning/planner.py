@@ -86,6 +86,7 @@ def plan(
         scaling=scaling,
         seed=seed,
     )
+    data.drop_foreign_rows()
     architecture.choose(draft, data, scheduling.budget(draft, data))
     regularization.choose(draft, data, augment)
     scheduling.choose(draft, data, split or "shuffled")

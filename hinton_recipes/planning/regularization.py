@@ -79,9 +79,11 @@ def _frontend(draft: Draft) -> None:
 
 
 def _unlabeled(draft: Draft, data: Description) -> None:
-    counts = f"{draft.num_examples:,} labelled, {data.num_unlabeled:,} unlabelled rows"
+    counts = f"{draft.num_examples:,} labelled, {draft.num_unlabeled:,} unlabelled rows"
     few = draft.num_examples <= min(rules.FEW_LABELS, data.num_unlabeled)
     verdict = "labels are few" if few else "little to gain"
+    if draft.num_unlabeled > data.num_unlabeled:
+        verdict = "the two are nothing alike"
     draft.choose(f"{counts}: {verdict}", pretrain=few)
     if few and draft.task == "classification":
         weight = 2.0 if draft.modality == "table" else 1.0
