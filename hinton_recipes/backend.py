@@ -118,8 +118,7 @@ def compile_options(steps: int, epochs: int, dense_parameters: int) -> dict[str,
 def _dataset(read: Callable[[], Iterator[Any]], count: int | None, shape: Any) -> Any:
     """Returns a data set of what `read` yields: `count` items, or endless.
 
-    `Dataset.from_generator` would make the whole process hand freed memory back
-    to the system at once, which slows every later step.
+    `Dataset.from_generator` would change the whole process's allocator settings.
     """
     first, items = next(read()), iter(())
     parts = tree.flatten(first)

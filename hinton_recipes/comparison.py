@@ -138,10 +138,8 @@ def compare(
     checks.count("folds", folds, minimum=2)
     checks.verbosity(verbose)
     audio = planned.get("sample_rate") is not None
-    labeled, unlabeled = (
-        reading.read(x, y, audio=audio),
-        reading.read_unlabeled(unlabeled, audio, x),
-    )
+    labeled = reading.read(x, y, audio=audio)
+    unlabeled = reading.read_unlabeled(unlabeled, audio, x)
     if unlabeled is None:
         raise ValueError("`compare` needs `unlabeled=` rows. Received: none.")
     planned |= {"effort": effort, "split": split}
@@ -158,10 +156,8 @@ def compare(
     for number, (kept, held) in enumerate(
         splitting.folds(folds, strata, whole.split, groups, seeds()), 1
     ):
-        part, (x_held, y_held, *_) = (
-            sources.Arrays(rows, kept),
-            sources.pick(rows, held),
-        )
+        part = sources.Arrays(rows, kept)
+        x_held, y_held, *_ = sources.pick(rows, held)
         # A fold may be left with one group, which cannot be split again.
         inner = None if groups is None or len(set(groups[kept])) < 2 else groups[kept]
         options: dict[str, Any] = {"groups": inner, "seed": seeds()}

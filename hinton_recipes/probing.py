@@ -11,7 +11,7 @@ from keras import ops, tree
 from hinton_recipes import backend, blocks, measurements
 from hinton_recipes.backend import Tensor
 from hinton_recipes.data import reading
-from hinton_recipes.data.sources import Source, pick
+from hinton_recipes.data.sources import Source, length, pick
 from hinton_recipes.graph import Call, Graph, has_graph, inputs_of
 
 # The most activations, over all layers and rows, that one measurement holds.
@@ -98,9 +98,9 @@ class Probe:
         one = self._forward(pick(self.sample, slice(2))[0], None)[1]
         values = sum(math.prod(a.shape[1:]) for a in one)
         affordable = max(_MIN_ROWS, _MAX_VALUES // max(values, 1))
-        step = math.ceil(len(tree.flatten(self.sample)[0]) / affordable)
+        step = math.ceil(length(self.sample) / affordable)
         self.sample = pick(self.sample, slice(None, None, step))
-        count = len(tree.flatten(self.sample)[0])
+        count = length(self.sample)
         self._shapes = [(count, *a.shape[1:]) for a in one]
         self._run: Callable[..., Any] = self._activations_and_gradients
 

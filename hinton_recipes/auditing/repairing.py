@@ -42,9 +42,8 @@ class _Edits:
             if not layer.trainable:
                 copy.trainable = False
         elif isinstance(layer, keras.layers.Lambda) or hasattr(layer, "get_vocabulary"):
-            copy = (
-                layer  # No config holds these whole, and training never changes them.
-            )
+            # No config holds these whole, and training never changes them.
+            copy = layer
         else:
             copy = type(layer).from_config(
                 layer.get_config() | self.configs.get(layer, {})
@@ -89,9 +88,11 @@ def _rectify(subject: Subject, edits: _Edits) -> None:
             edits.change(layer, f"{block.activation} is now ReLU", activation="relu")
 
 
-def _is_relu(block: Block, edits: _Edits) -> bool:
+def _will_rectify(block: Block, edits: _Edits) -> bool:
     changed = (edits.configs.get(c.layer, {}) for c in (block.call, block.last))
-    return block.activation == "relu" or any("activation" in c for c in changed)
+    return block.activation in rules.RECTIFIERS or any(
+        "activation" in config for config in changed
+    )
 
 
 def _restart(subject: Subject, graph: Graph, edits: _Edits, start: int) -> None:
@@ -110,9 +111,7 @@ def _restart(subject: Subject, graph: Graph, edits: _Edits, start: int) -> None:
         )
         if not plain or hasattr(layer, "cell") or not layer.trainable:
             continue
-        activation = "linear"
-        if block and (_is_relu(block, edits) or block.activation in rules.RECTIFIERS):
-            activation = "relu"
+        activation = "relu" if block and _will_rectify(block, edits) else "linear"
         # Passing one input on to each unit suits layers of equal width.
         reads_relu = (
             activation_below(graph, call) in ("relu", "sigmoid", "tanh")

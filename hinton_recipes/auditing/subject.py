@@ -1,5 +1,6 @@
 """What is known of the model under audit."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -51,7 +52,7 @@ class Subject:
             self.health = self.probe.measure()[0]
             self.first_input = self.probe.first_input()
 
-    @property
+    @functools.cached_property
     def trained(self) -> bool:
         """Whether the optimizer has stepped, or what starts at zero has moved."""
         optimizer = getattr(self.model, "optimizer", None)
