@@ -1,8 +1,12 @@
 """Loads benchmark data, and runs named cases from the command line."""
 
 import argparse
+import os
 import pathlib
+import pickle
 import resource
+import subprocess
+import tempfile
 import time
 from typing import NamedTuple
 
@@ -56,6 +60,28 @@ class Folder(NamedTuple):
         order = np.random.default_rng(1).permutation(len(x))
         held, kept = np.split(order, [min(10_000, len(x) // 5)])
         return Data(x[kept], y[kept], x[held], y[held], task)
+
+
+def timed(function, *args, **kwargs):
+    """Returns what `function` returns, and the seconds that it took."""
+    start = time.perf_counter()
+    return function(*args, **kwargs), time.perf_counter() - start
+
+
+def in_own_environment(peer, *arguments):
+    """Runs `peers.py` under the Python that the variable `<PEER>_PYTHON` names.
+
+    It returns the peer's predictions and seconds, or `None` if that is not set.
+    """
+    if (python := os.environ.get(f"{peer.upper()}_PYTHON")) is None:
+        return None
+    script = pathlib.Path(__file__).with_name("peers.py")
+    with tempfile.TemporaryDirectory() as folder:
+        exchange = pathlib.Path(folder, "exchange.pickle")
+        exchange.write_bytes(pickle.dumps(arguments))
+        command = [python, script, peer, exchange]
+        subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        return pickle.loads(exchange.read_bytes())
 
 
 def ours(data, unlabeled=None, pretraining_alone=False, seed=0, **planned):

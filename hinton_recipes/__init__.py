@@ -13,6 +13,7 @@ from hinton_recipes.pretraining import pretrain
 from hinton_recipes.training import train
 
 if typing.TYPE_CHECKING:
+    from hinton_recipes import distribute, estimators, tuning
     from hinton_recipes.comparison import compare
 
 __version__ = "0.1.0"
@@ -23,6 +24,8 @@ __all__ = [
     "build",
     "callbacks",
     "compare",
+    "distribute",
+    "estimators",
     "initializers",
     "layers",
     "mc_predict",
@@ -31,10 +34,14 @@ __all__ = [
     "pretrain",
     "repair",
     "train",
+    "tuning",
 ]
 
 
 def __getattr__(name: str) -> typing.Any:
+    # These are slow to import, or seldom used.
+    if name in ("distribute", "estimators", "tuning"):
+        return importlib.import_module(f"hinton_recipes.{name}")
     if name == "compare":
         return importlib.import_module("hinton_recipes.comparison").compare
     raise AttributeError(f"module 'hinton_recipes' has no attribute {name!r}")

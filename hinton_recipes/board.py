@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from hinton_recipes import backend
+from hinton_recipes import replicas
 
 LogDir = str | os.PathLike[str] | None
 
@@ -19,7 +19,7 @@ def writer(log_dir: LogDir) -> Iterator[Any]:
 
     It yields `None` without a folder, and on workers other than the chief.
     """
-    if log_dir is None or not backend.is_chief():
+    if log_dir is None or not replicas.is_chief():
         yield None
         return
     import tensorboardX  # Slow to import, and most runs write no logs.

@@ -15,6 +15,30 @@ from hinton_recipes.seeds import Seeds
 
 # Low enough that the probability is exactly zero, and stays so in training.
 _NEVER = -1e4
+DEFAULT_METRICS = {
+    "classification": ("accuracy",),
+    "multilabel": ("binary_accuracy",),
+    "regression": ("root_mean_squared_error", "mae"),
+}
+
+
+def check_plan(plan: Plan) -> None:
+    """Refuses anything but a plan."""
+    if not isinstance(plan, Plan):
+        raise ValueError(f"Expected a plan from `hr.plan`. Received: {plan!r:.80}.")
+
+
+def _inputs(plan: Plan) -> tuple[Any, KerasTensor]:
+    """Returns the model's inputs, and the one tensor of `input_shape` they make."""
+    shape = (None, *plan.input_shape[1:]) if plan.sample_rate else plan.input_shape
+    if not plan.input_layout:
+        return (x := keras.Input(shape, name="inputs")), x
+    inputs, columns = {}, []
+    for key, own in plan.input_layout:
+        x = keras.Input(shape if plan.sample_rate else own, name=key.replace("/", "_"))
+        inputs[key] = x
+        columns.append(x if own else keras.layers.Reshape((1,), dtype="float32")(x))
+    return inputs, keras.layers.Concatenate(dtype="float32", name="all_inputs")(columns)
 
 
 def _own_augmentation(x: KerasTensor, plan: Plan) -> KerasTensor:
@@ -112,19 +136,27 @@ def _outputs(logits: KerasTensor, scaled: KerasTensor, plan: Plan) -> KerasTenso
 def network(plan: Plan) -> keras.Model:
     """Returns the uncompiled model of `plan`."""
     seeds = Seeds(plan.seed)
-    shape = (None, *plan.input_shape[1:]) if plan.sample_rate else plan.input_shape
-    inputs = keras.Input(shape, name="inputs")
-    x = scaled = _scaled(inputs, plan)
+    inputs, x = _inputs(plan)
+    x = scaled = _scaled(x, plan)
     if plan.modality != "table":
         x = _frontend(x, plan, seeds)
     if plan.input_dropout:
         x = layers.Dropout(plan.input_dropout, seed=seeds(), name="input_dropout")(x)
     if plan.periodic_features:
-        x = layers.PeriodicFeatures(plan.periodic_features, seeds(), name="periodic")(x)
+        # Fast waves memorize noisy labels, but suit the fine detail of a regression.
+        frequency = 3.0 if plan.task == "regression" else 0.7
+        x = layers.PeriodicFeatures(
+            plan.periodic_features,
+            plan.graded_columns,
+            frequency,
+            seeds(),
+            name="periodic",
+        )(x)
     x = stacks.dense(
         x,
         plan.units,
         seeds,
+        num_outputs=len(plan.targets.mean),
         dropout=plan.dropout,
         max_norm=plan.max_norm,
         # A unit that passes on one input of thousands would lose most of them.
@@ -143,6 +175,15 @@ def network(plan: Plan) -> keras.Model:
     return keras.Model(inputs, _outputs(logits, scaled, plan), name="recipe")
 
 
+def after_joining(model: keras.Model) -> keras.Model:
+    """Returns a planned model's layers as a model that takes one array."""
+    if not isinstance(model.input, dict):
+        return model
+    return keras.Model(
+        model.get_layer("all_inputs").output, model.output, name=model.name
+    )
+
+
 def _loss(plan: Plan, loss: Any) -> Any:
     if loss is not None:
         objectives.check_loss(loss, plan.task)
@@ -158,11 +199,7 @@ def _loss(plan: Plan, loss: Any) -> Any:
 def compile_arguments(plan: Plan, loss: Any, metrics: Any) -> dict[str, Any]:
     """Returns the `loss` and `metrics` to compile with, defaults filled in."""
     if metrics is None:
-        metrics = {
-            "classification": ["accuracy"],
-            "multilabel": ["binary_accuracy"],
-            "regression": ["root_mean_squared_error", "mae"],
-        }[plan.task]
+        metrics = DEFAULT_METRICS[plan.task]
     if not isinstance(metrics, list | tuple):
         raise ValueError(f"`metrics` must be a list. Received: {metrics!r}.")
     if plan.task == "classification" and len(plan.targets.mean) == 2:
@@ -189,8 +226,7 @@ def build(
     >>> build(hr.plan(np.eye(6), [0, 1, 2, 0, 1, 2])).output_shape
     (None, 3)
     """
-    if not isinstance(plan, Plan):
-        raise ValueError(f"Expected a plan from `hr.plan`. Received: {plan!r:.80}.")
+    check_plan(plan)
     arguments = compile_arguments(plan, loss, metrics)
     model = network(plan)
     model.compile(keras.optimizers.Adam(plan.learning_rate), **arguments)

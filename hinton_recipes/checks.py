@@ -6,6 +6,8 @@ from typing import Any
 
 TASKS = ("classification", "multilabel", "regression")
 MODALITIES = ("table", "series", "audio", "image", "video")
+# With gradients and Adam's averages, this many take 16 GB.
+MAX_PARAMETERS = 1_000_000_000
 
 
 def one_of(name: str, value: Any, options: Collection[Any]) -> None:
@@ -51,3 +53,12 @@ def widths(name: str, value: Any, minimum_length: int) -> None:
 def verbosity(verbose: Any) -> None:
     """Refuses a `verbose` that `keras.Model.fit` does not know."""
     one_of("verbose", verbose, ("auto", 0, 1, 2))
+
+
+def parameters(total: float) -> None:
+    """Refuses a network too large to train, before any of it is allocated."""
+    if total > MAX_PARAMETERS:
+        raise ValueError(
+            f"The dense layers may have up to {MAX_PARAMETERS:,} parameters. Received "
+            f"sizes that need {total:,.0f}. Use fewer `units`, inputs or outputs."
+        )

@@ -3,11 +3,10 @@
 import dataclasses
 from typing import Any
 
-import keras
 import numpy as np
 
-from hinton_recipes import backend, checks, planning, probing, training
-from hinton_recipes.data import reading, sources, splitting, targets
+from hinton_recipes import building, checks, planning, probing, selection, training
+from hinton_recipes.data import named, reading, sources, splitting, targets
 from hinton_recipes.plans import Plan
 from hinton_recipes.seeds import Seeds
 
@@ -85,12 +84,6 @@ def _ways(alone: Plan, full: Plan) -> dict[str, Plan]:
     return ways
 
 
-def _predict(model: keras.Model, x: np.ndarray) -> np.ndarray:
-    # `predict` would trace each of the many models, and TensorFlow would warn.
-    rows = sources.Mapped(sources.Arrays((x,)), lambda x: backend.to_numpy(model(x)))
-    return sources.join(rows.chunks())[0]
-
-
 def _errors(outputs: np.ndarray, y: np.ndarray, plan: Plan) -> np.ndarray:
     if plan.task == "classification":
         return 1.0 * (outputs.argmax(axis=1) != targets.class_labels(y))
@@ -157,7 +150,7 @@ def compare(
         splitting.folds(folds, strata, whole.split, groups, seeds()), 1
     ):
         part = sources.Arrays(rows, kept)
-        x_held, y_held, *_ = sources.pick(rows, held)
+        held_out = named.joined(sources.Arrays(rows, held), whole.input_layout, "x")
         # A fold may be left with one group, which cannot be split again.
         inner = None if groups is None or len(set(groups[kept])) < 2 else groups[kept]
         options: dict[str, Any] = {"groups": inner, "seed": seeds()}
@@ -168,11 +161,10 @@ def compare(
                 continue
             others = unlabeled if name != _BASELINE else None
             model = training.train(part, None, others, plan, verbose=0, groups=inner)
-            outputs = _predict(model, x_held)
-            errors.setdefault(name, []).append(_errors(outputs, y_held, whole))
-            probe = probing.Probe(
-                model, probing.read_rows(model, x_held, None), 256, False
-            )
+            outputs = sources.join(selection.forward(model, held_out))[0]
+            errors.setdefault(name, []).append(_errors(outputs, held_out.labels, whole))
+            model = building.after_joining(model)
+            probe = probing.Probe(model, probing.read_rows(model, held_out), 256, False)
             healths = probe.measure()[0].values()
             zeros.setdefault(name, []).extend(health.sparsity for health in healths)
             if verbose:

@@ -1,73 +1,29 @@
 """Fits a built model by its plan."""
 
 import math
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
-from hinton_recipes import backend, board, building, objectives, selection
-from hinton_recipes.callbacks import GreedyPretraining, NetworkMonitor
-from hinton_recipes.data import sources
+from hinton_recipes import board, building, feeding, objectives, replicas, selection
+from hinton_recipes.callbacks import planned
+from hinton_recipes.data import named, sources
 from hinton_recipes.data.examples import Examples
 from hinton_recipes.data.sources import Rows, Source
 from hinton_recipes.plans import Plan
-from hinton_recipes.schedule import WarmUpAndDecay
-from hinton_recipes.seeds import Seeds
+from hinton_recipes.seeds import Seeds, chosen
 from hinton_recipes.wrapping import Wrapper
 
-_RATE_CALLBACKS = (
-    keras.callbacks.LearningRateScheduler,
-    keras.callbacks.ReduceLROnPlateau,
-)
 # The share of the peak rate that the returned model is left with.
 _LATER_RATE = 0.1
 
 
-class _StopIfNotFinite(keras.callbacks.Callback):
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        if not math.isfinite(logs["loss"]):
-            raise FloatingPointError(
-                f"The loss became {logs['loss']} in epoch {epoch + 1}. Lower the "
-                "plan's `learning_rate`, and check any loss or weights of your own."
-            )
-
-
-def _callbacks(
-    plan: Plan,
-    data: Examples,
-    theirs: Sequence[Any],
-    verbose: Any,
-    log_dir: board.LogDir,
-    seed: int,
-) -> list[keras.callbacks.Callback]:
-    ours: list[keras.callbacks.Callback] = [_StopIfNotFinite()]
-    if not any(isinstance(callback, _RATE_CALLBACKS) for callback in theirs):
-        ours.append(WarmUpAndDecay(plan.learning_rate, plan.epochs))
-    if plan.pretrain:
-        epochs = min(plan.pretrain_steps, 4)
-        pretraining = GreedyPretraining(
-            data.unlabeled or data.training,
-            epochs=epochs,
-            steps_per_epoch=plan.pretrain_steps // epochs,
-            corruption=plan.corruption,
-            verbose=verbose,
-            log_dir=log_dir,
-            seed=seed,
-        )
-        ours.append(pretraining)
-    if log_dir is not None:
-        board.write_text(log_dir, "plan", str(plan))
-        ours.append(NetworkMonitor(data.training, log_dir=log_dir))
-        if not any(isinstance(c, keras.callbacks.TensorBoard) for c in theirs):
-            ours.append(keras.callbacks.TensorBoard(os.fspath(log_dir)))
-    return ours
-
-
 def _batches(parts: dict[str, Source], plan: Plan, wrapped: bool, seed: int) -> Any:
-    sizes = [backend.divisible(n) for n in (plan.batch_size, plan.unlabeled_batch_size)]
+    sizes = [
+        replicas.divisible(n) for n in (plan.batch_size, plan.unlabeled_batch_size)
+    ]
 
     def read() -> Iterator[Rows]:
         feeds = [
@@ -81,12 +37,33 @@ def _batches(parts: dict[str, Source], plan: Plan, wrapped: bool, seed: int) -> 
     return read
 
 
-def _validation(rows: Source, wrapper: Wrapper | None, plan: Plan) -> Any:
-    if wrapper and plan.sample_rate:
-        rows = rows.map(lambda x: {"labeled": wrapper.store(x)})
-    size = min(4 * plan.batch_size, rows.num_rows)
-    size = max(size - size % backend.num_replicas(), backend.num_replicas())
-    return lambda: sources.rebatch(rows.chunks(), size)
+def _in_order(rows: Source, plan: Plan) -> Any:
+    """Returns `rows` as `evaluate` takes them under the strategy in scope."""
+    # Keras needs a first batch that the replicas share equally.
+    size = min(replicas.divisible(4 * plan.batch_size), rows.num_rows)
+    size -= size % replicas.count()
+    if not size:
+        raise ValueError(
+            f"Validation needs a row for each of the {replicas.count()} replicas. "
+            f"Received: {rows.num_rows}. Raise the plan's `validation_fraction`, or "
+            "pass more `validation_data`."
+        )
+    count = math.ceil(rows.num_rows / size)
+    return feeding.finite(lambda: sources.rebatch(rows.chunks(), size), count)
+
+
+def _validation(rows: Source | None, wrapper: Wrapper | None, plan: Plan) -> Any:
+    if rows and wrapper and plan.sample_rate:
+        rows = rows.map(wrapper.store)
+    if rows and wrapper:
+        rows = sources.Mapped(rows, lambda x: {"labeled": x})
+    return rows and _in_order(rows, plan)
+
+
+def evaluate(model: keras.Model, plan: Plan, rows: Source) -> dict[str, float]:
+    """Returns the compiled loss and metrics of `model` on `rows`."""
+    rows = named.apart(rows, plan.input_layout)
+    return feeding.evaluate(model, _in_order(rows, plan))
 
 
 def fit(
@@ -99,14 +76,18 @@ def fit(
     callbacks: Sequence[keras.callbacks.Callback] = (),
     verbose: Any = "auto",
     log_dir: board.LogDir = None,
+    initial_epoch: int = 0,
 ) -> keras.callbacks.History:
     """Pretrains, trains and calibrates `model`, which `build(plan)` made."""
-    seeds = Seeds(plan.seed)
+    seeds = Seeds(replicas.from_chief(chosen(plan.seed)))
     parts = {"labeled": data.training}
     if plan.consistency and data.unlabeled:
         parts["unlabeled"] = data.unlabeled
     wrapper = None
-    if plan.sample_rate or plan.adversarial_step or len(parts) > 1:
+    # A restored backup leaves its epoch on the model, for every later `fit` too.
+    backups = planned.of_kind(callbacks, keras.callbacks.BackupAndRestore)
+    special = plan.sample_rate or plan.adversarial_step or plan.input_layout
+    if special or backups or len(parts) > 1:
         wrapper = Wrapper(model, plan)
         if plan.sample_rate:
             parts = {name: part.map(wrapper.store) for name, part in parts.items()}
@@ -123,22 +104,26 @@ def fit(
     size = 0 if plan.filters else model.count_params()
     trainer = wrapper or model
     trainer.compile(
-        model.optimizer, **during, **backend.compile_options(steps, plan.epochs, size)
+        model.optimizer, **during, **feeding.compile_options(steps, plan.epochs, size)
     )
+    model.optimizer.learning_rate = plan.learning_rate  # It may have been restored.
+    if not model.optimizer.built:  # A backup may be written before the first step.
+        model.optimizer.build(model.trainable_variables)
 
     best = selection.BestEpoch(model)
-    ours = _callbacks(plan, data, callbacks, verbose, log_dir, seeds())
+    ours = planned.for_run(plan, data, callbacks, verbose, log_dir, seeds())
     if not any(getattr(c, "restore_best_weights", False) for c in callbacks):
         ours.append(best)
     if wrapper:
         ours.append(wrapper.ramp())
-    history = backend.fit(
+    history = feeding.fit(
         trainer,
         _batches(parts, plan, wrapper is not None, seeds()),
-        _validation(data.validation, wrapper, plan) if data.validation else None,
+        [*ours, *callbacks],
+        validation_data=_validation(data.validation, wrapper, plan),
+        initial_epoch=initial_epoch,
         epochs=plan.epochs,
         steps_per_epoch=steps,
-        callbacks=[*ours, *callbacks],
         verbose=verbose,
     )
 

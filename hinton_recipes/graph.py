@@ -41,6 +41,30 @@ def has_graph(layer: Any) -> bool:
     return isinstance(layer, keras.Sequential | keras.Function)
 
 
+def check_built(model: keras.Model) -> None:
+    """Refuses anything but a built model."""
+    if not isinstance(model, keras.Model):
+        raise ValueError(f"Expected a `keras.Model`. Received: {type(model).__name__}.")
+    if not model.built:
+        raise ValueError(
+            f"Model {model.name!r} is not built. Start it with `keras.Input(shape)`, "
+            "or call it once."
+        )
+
+
+def check_graph(model: keras.Model) -> None:
+    """Refuses anything but a built Sequential or Functional model."""
+    if not has_graph(model):
+        raise ValueError(
+            "Expected a Sequential or Functional model. Received: "
+            f"{type(model).__name__}, which has no graph of layers to follow. "
+            "For a subclassed model, pass a `keras.Sequential` or a "
+            "`keras.Model(inputs, outputs)` made of the same layers: the two "
+            "share their weights."
+        )
+    check_built(model)
+
+
 def inputs_of(model: keras.Model) -> Any:
     """Returns a Sequential or Functional model's inputs, in its own structure."""
     return model.inputs[0] if isinstance(model, keras.Sequential) else model.input
@@ -98,19 +122,7 @@ class Graph:
     """
 
     def __init__(self, model: keras.Model) -> None:
-        if not has_graph(model):
-            raise ValueError(
-                "Expected a Sequential or Functional model. Received: "
-                f"{type(model).__name__}, which has no graph of layers to follow. "
-                "For a subclassed model, pass a `keras.Sequential` or a "
-                "`keras.Model(inputs, outputs)` made of the same layers: the two "
-                "share their weights."
-            )
-        if not model.built:
-            raise ValueError(
-                f"Model {model.name!r} is not built. Start it with "
-                "`keras.Input(shape)`, or call `model.build(input_shape)`."
-            )
+        check_graph(model)
         self.calls: list[Call] = []
         self.input = _like(inputs_of(model))
         self.output = self._add(model, self.input)

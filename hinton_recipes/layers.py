@@ -11,11 +11,16 @@ import keras
 import numpy as np
 from keras import ops
 
-from hinton_recipes import backend
+from hinton_recipes import backend, replicas
 from hinton_recipes.backend import Tensor
 
 Shape = tuple[Any, ...]
 _register = keras.saving.register_keras_serializable("hinton_recipes")
+
+_WAVES = 8
+# Adam moves every weight at one pace. These weights count so many times over.
+_FREQUENCY_PACE = 25
+_GAIN_PACE = 10
 
 
 @_register
@@ -36,6 +41,21 @@ class Dropout(keras.layers.Dropout):
         dropped = min(max(round(self.rate * 256), 1), 255)
         kept = backend.random_bytes(shape, self.seed_generator) >= dropped
         return inputs * (ops.cast(kept, inputs.dtype) * (256 / (256 - dropped)))
+
+
+@_register
+class BatchNormalization(keras.layers.BatchNormalization):
+    """Batch normalization over all the replicas of the strategy it is made under.
+
+    Keras's `synchronized=True` does the same, but then JAX cannot load the model.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.synchronized = backend.TENSORFLOW and replicas.count() > 1
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "synchronized": False}
 
 
 @_register
@@ -97,38 +117,61 @@ class PeriodicFeatures(keras.layers.Layer):
     each column lets it turn useless ones down (Holzmüller et al., 2024).
 
     Args:
-        count: Functions for each column.
+        count: Functions for each of `columns`.
+        columns: The positions of the columns that get them.
+        frequency: The spread of the cosines' initial frequencies.
         seed: Makes the initial weights repeatable.
     """
 
-    def __init__(self, count: int, seed: int = 0, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        count: int,
+        columns: Sequence[int],
+        frequency: float = 1.0,
+        seed: int = 0,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})
         self.count = count
+        self.columns = np.asarray(columns, "int32")
+        self.frequency = frequency
         self.seed = seed
 
     def build(self, input_shape: Shape) -> None:
-        shape, normal = (input_shape[-1], 16), keras.initializers.RandomNormal
+        self.gain = self.add_weight(input_shape[-1:], "zeros", name="gain")
+        if not self.columns.size:
+            return
+        shape, normal = (self.columns.size, _WAVES), keras.initializers.RandomNormal
+        start = normal(0, self.frequency / _FREQUENCY_PACE, self.seed)
         uniform = keras.initializers.RandomUniform(-np.pi, np.pi, self.seed + 1)
-        self.frequency = self.add_weight(
-            shape, normal(0, 15, self.seed), name="frequency"
-        )
+        self.rate = self.add_weight(shape, start, name="rate")
         self.phase = self.add_weight(shape, uniform, name="phase")
         self.mixture = self.add_weight(
-            (*shape, self.count), normal(0, 0.025, self.seed + 2), name="mixture"
+            (*shape, self.count), normal(0, 0.05, self.seed + 2), name="mixture"
         )
-        self.gain = self.add_weight((input_shape[-1], 1), "zeros", name="gain")
 
     def call(self, inputs: Tensor) -> Tensor:
-        x = inputs[:, :, None]
-        waves = ops.cos(x * self.frequency + self.phase)
-        x = ops.concatenate([x, ops.einsum("rcw,cwf->rcf", waves, self.mixture)], -1)
-        return ops.reshape(x * (1 + 10 * self.gain), (-1, x.shape[1] * x.shape[2]))
+        gain = 1 + _GAIN_PACE * self.gain
+        if not self.columns.size:
+            return inputs * gain
+        x = ops.take(inputs, self.columns, axis=1)[:, :, None]
+        waves = ops.cos(x * (_FREQUENCY_PACE * self.rate) + self.phase)
+        mixture = self.mixture * ops.take(gain, self.columns)[:, None, None]
+        added = ops.einsum("rcw,cwf->rcf", waves, mixture)
+        added = ops.reshape(added, (-1, self.columns.size * self.count))
+        return ops.concatenate([inputs * gain, added], axis=1)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return (input_shape[0], input_shape[-1] * (self.count + 1))
+        return (input_shape[0], input_shape[-1] + self.columns.size * self.count)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "count": self.count, "seed": self.seed}
+        return {
+            **super().get_config(),
+            "count": self.count,
+            "columns": self.columns.tolist(),
+            "frequency": self.frequency,
+            "seed": self.seed,
+        }
 
 
 @_register
@@ -232,3 +275,9 @@ class LogMel(keras.layers.Layer):
             "bands": self.bands,
             "silence": self.silence,
         }
+
+
+def our_kind(layer: keras.Layer) -> type[keras.Layer]:
+    """Returns the class for a working copy of `layer`: ours, where we have one."""
+    ours = {kind.__base__: kind for kind in (Dropout, BatchNormalization)}
+    return ours.get(type(layer), type(layer))

@@ -65,7 +65,13 @@ def dropout_mlp(
     if input_dropout:
         x = layers.Dropout(input_dropout, seed=seeds(), name="input_dropout")(x)
     x = stacks.dense(
-        x, units, seeds, dropout=dropout, max_norm=max_norm, activation=activation
+        x,
+        units,
+        seeds,
+        num_outputs=num_outputs,
+        dropout=dropout,
+        max_norm=max_norm,
+        activation=activation,
     )
     outputs = keras.layers.Dense(
         num_outputs,

@@ -8,10 +8,10 @@ import keras
 import numpy as np
 from keras import ops, tree
 
-from hinton_recipes import backend, checks, layers
+from hinton_recipes import checks, layers, replicas
 from hinton_recipes.backend import Tensor
 from hinton_recipes.data import reading, sources
-from hinton_recipes.graph import all_layers, has_graph, inputs_of
+from hinton_recipes.graph import all_layers, check_built, has_graph, inputs_of
 from hinton_recipes.seeds import Seeds
 
 _DROPOUTS = (
@@ -22,9 +22,7 @@ _DROPOUTS = (
 
 
 def _own_copy(layer: Any, seed: int) -> keras.Layer:
-    # Ours draws the same masks in less time.
-    kind = layers.Dropout if type(layer) is keras.layers.Dropout else type(layer)
-    return kind.from_config(layer.get_config() | {"seed": seed})
+    return layers.our_kind(layer).from_config(layer.get_config() | {"seed": seed})
 
 
 class _Sampler(keras.Model):
@@ -109,8 +107,7 @@ def mc_predict(
     ((5, 3), True)
     """
     checks.count("samples", samples, minimum=2)
-    if not model.built:
-        raise ValueError(f"Model {model.name!r} is not built. Call it once first.")
+    check_built(model)
     if has_graph(model):
         rows = reading.read_for(inputs_of(model), x)
     else:
@@ -118,9 +115,9 @@ def mc_predict(
     if batch_size is None:
         batch_size = max(1, min(rows.chunk_size, 1024) // samples)
     checks.count("batch_size", batch_size)
-    with backend.scope_of(model):
+    with replicas.scope_of(model):
         sampler = _Sampler(model, samples, Seeds(seed))
-        size = backend.divisible(min(batch_size, rows.num_rows))
+        size = replicas.divisible(min(batch_size, rows.num_rows))
 
     def predict(batch: sources.Rows) -> sources.Rows:
         # A short last batch is filled up, so that the step is traced once.

@@ -11,6 +11,7 @@ from keras import tree
 from hinton_recipes import checks, rules
 from hinton_recipes.data.columns import Scaling
 from hinton_recipes.data.forecasts import LinearForecast
+from hinton_recipes.data.named import Layout
 from hinton_recipes.data.targets import Targets
 
 FORMAT_VERSION = 1
@@ -34,12 +35,15 @@ class Plan:
         effort: The effort that the plan was made for.
         sample_rate: Of audio, in samples a second.
         input_shape: One raw example's shape.
+        input_layout: For a dict of inputs, each key and its shape. They are joined
+            in this order.
         num_examples: Labelled rows.
         num_unlabeled: Unlabelled rows.
         targets: The classes' shares, or the targets' means and scales.
         scaling: How inputs are centred and scaled.
         forecast: For series regression, the linear fit that the network corrects.
-        periodic_features: Learned cosines for each column of a table.
+        graded_columns: The columns of a table that have more than two values.
+        periodic_features: Learned sums of cosines for each of those.
         augment: `True` for small shifts, `False`, or a layer of your own, which
             sees raw inputs with a channel axis, or for audio the log-mel frames.
         filters: Of each convolution stage.
@@ -73,11 +77,13 @@ class Plan:
     effort: str
     sample_rate: int | None = None
     input_shape: tuple[int, ...]
+    input_layout: Layout = ()
     num_examples: int
     num_unlabeled: int = 0
     targets: Targets
     scaling: Scaling
     forecast: LinearForecast | None = None
+    graded_columns: tuple[int, ...] = ()
     periodic_features: int = 0
     augment: bool | keras.Layer = False
     filters: tuple[int, ...] = ()
@@ -139,7 +145,8 @@ class Plan:
 
         What describes the data cannot be changed: call `hr.plan` again.
         """
-        described = {"task", "modality", "effort", "sample_rate", "input_shape"}
+        described = {"task", "modality", "effort", "sample_rate"}
+        described |= {"input_shape", "input_layout"}
         free = [name for name in vars(self) if name not in {*described, "reasons"}]
         for name in changes:
             if name in described:

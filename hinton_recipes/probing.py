@@ -12,23 +12,26 @@ from hinton_recipes import backend, blocks, measurements
 from hinton_recipes.backend import Tensor
 from hinton_recipes.data import reading
 from hinton_recipes.data.sources import Source, length, pick
-from hinton_recipes.graph import Call, Graph, has_graph, inputs_of
+from hinton_recipes.graph import Call, Graph, check_built, has_graph, inputs_of
 
 # The most activations, over all layers and rows, that one measurement holds.
 _MAX_VALUES = 2**25
 _MIN_ROWS = 8
 
 
-def read_rows(model: keras.Model, x: Any, y: Any) -> Source:
+def read_rows(
+    model: keras.Model, x: Any, y: Any = None, steps: int | None = None
+) -> Source:
     """Returns the rows of `x`, with labels if there are any and one output."""
-    if not model.built:
-        raise ValueError(f"Model {model.name!r} is not built. Call it once first.")
+    check_built(model)
     labeled = reading.has_labels(x, y)
     if not has_graph(model):
-        return reading.read(x, y, labeled=labeled, several=not isinstance(x, list))
+        return reading.read(
+            x, y, labeled=labeled, several=not isinstance(x, list), steps=steps
+        )
     if len(model.outputs) > 1:
         labeled, y = False, None
-    return reading.read_for(inputs_of(model), x, y, labeled)
+    return reading.read_for(inputs_of(model), x, y, labeled, steps)
 
 
 def _traced(model: keras.Model, x: Any) -> keras.Model:
@@ -68,6 +71,30 @@ def _own_loss(model: keras.Model) -> Callable[[Tensor, Tensor], Tensor] | None:
     return keras.losses.get(losses[0])
 
 
+def _check_labels(loss: Any, y: np.ndarray, outputs: Tensor) -> None:
+    """Refuses labels that `loss` would fail on, or silently misread."""
+    name, width = (
+        getattr(loss, "name", getattr(loss, "__name__", "")),
+        outputs.shape[-1],
+    )
+    if not np.isfinite(y).all():
+        raise ValueError("`y` must be finite. Received: missing or infinite labels.")
+    if name.startswith("sparse_") and getattr(loss, "ignore_class", None) is None:
+        fits = (
+            y[0].size == math.prod(outputs.shape[1:-1])
+            and 0 <= y.min() <= y.max() < width
+        )
+        expected = f"class numbers of 0 or more, below {width}"
+    else:
+        fits = not name.startswith("categorical_") or y.shape[-1] == width
+        expected = f"one-hot rows of {width}"
+    if not fits:
+        raise ValueError(
+            f"The model's compiled loss, {name}, takes {expected}. Received: `y` of "
+            f"shape {y.shape}, from {y.min():g} to {y.max():g}."
+        )
+
+
 class Probe:
     """Measures `model` as it is at each call, always on the same rows.
 
@@ -95,7 +122,9 @@ class Probe:
         self.blocks = blocks.hidden_blocks(self.graph)
         self._loss = _own_loss(model) if len(self.sample) > 1 else None
         self._gradients = gradients and bool(self.blocks)
-        one = self._forward(pick(self.sample, slice(2))[0], None)[1]
+        outputs, one = self._forward(pick(self.sample, slice(2))[0], None)
+        if self._loss:
+            _check_labels(self._loss, rows.labels, tree.flatten(outputs)[0])
         values = sum(math.prod(a.shape[1:]) for a in one)
         affordable = max(_MIN_ROWS, _MAX_VALUES // max(values, 1))
         step = math.ceil(length(self.sample) / affordable)

@@ -7,19 +7,23 @@ import numpy as np
 from hinton_recipes import checks
 
 
+def chosen(seed: int | None) -> int:
+    """Returns `seed`, or for `None` a draw that `keras.utils.set_random_seed` fixes."""
+    if seed is None:
+        return random.getrandbits(31)
+    checks.count("seed", seed, minimum=0)
+    return int(seed)
+
+
 class Seeds:
     """A callable that returns a new integer seed each time.
 
     Args:
-        seed: Fixes the sequence. `None` takes one draw from Python's `random`,
-            which `keras.utils.set_random_seed` seeds.
+        seed: Fixes the sequence. `None` takes one draw from Python's `random`.
     """
 
     def __init__(self, seed: int | None) -> None:
-        if seed is None:
-            seed = random.getrandbits(31)
-        checks.count("seed", seed, minimum=0)
-        self._rng = np.random.default_rng(seed)
+        self._rng = np.random.default_rng(chosen(seed))
 
     def __call__(self) -> int:
         return int(self._rng.integers(1, 2**31 - 1))

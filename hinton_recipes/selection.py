@@ -1,18 +1,34 @@
 """What held-out rows decide after training: the epoch to keep, and calibration."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import keras
 import numpy as np
 
-from hinton_recipes import backend, calibration
+from hinton_recipes import backend, building, calibration
 from hinton_recipes.data import sources, targets
-from hinton_recipes.data.sources import Source
+from hinton_recipes.data.sources import Rows, Source
 from hinton_recipes.graph import Graph
 from hinton_recipes.plans import Plan
 
 _AVERAGING = 0.25
 _MAX_ROWS = 20_000
+_MAX_OUTPUTS = 2**21
+
+
+def forward(model: keras.Model, rows: Source, layer: str = "outputs") -> Iterator[Rows]:
+    """Yields `rows` with a planned model's `layer` computed in place of `x`.
+
+    It runs eagerly: on the few rows that are held out, tracing would take longer.
+    """
+    graph = Graph(building.after_joining(model))
+    wanted = graph.call_of(layer).output
+
+    def run(x: np.ndarray) -> np.ndarray:
+        return backend.to_numpy(graph.run(wanted, graph.input, x.astype("float32")))
+
+    return sources.Mapped(rows, run).chunks()
 
 
 class BestEpoch(keras.callbacks.Callback):
@@ -24,7 +40,7 @@ class BestEpoch(keras.callbacks.Callback):
 
     def __init__(self, model: keras.Model) -> None:
         super().__init__()
-        self._watched, self._least = model, np.inf
+        self._watched, self._least, self._count = model, np.inf, 0
         self._averages: list[Any] = []
         self.weights: list[np.ndarray] | None = None
 
@@ -33,7 +49,8 @@ class BestEpoch(keras.callbacks.Callback):
             return
         latest = [logs["val_loss"], *self._watched.get_weights()]
         pairs = zip(self._averages or latest, latest, strict=True)
-        share = max(_AVERAGING, 2 / (epoch + 2))
+        self._count += 1
+        share = max(_AVERAGING, 2 / (self._count + 1))
         self._averages = [old + share * (new - old) for old, new in pairs]
         if self._averages[0] < self._least:
             self._least, *self.weights = self._averages
@@ -41,17 +58,15 @@ class BestEpoch(keras.callbacks.Callback):
 
 def _predicted(model: keras.Model, plan: Plan, rows: Source) -> list[np.ndarray]:
     """Returns logits (or a regressor's predictions), targets and row weights."""
-    graph = Graph(model)
-    wanted = graph.call_of("outputs" if plan.task == "regression" else "logits").output
-
-    def run(x: np.ndarray) -> np.ndarray:
-        return backend.to_numpy(graph.run(wanted, graph.input, x.astype("float32")))
-
-    outputs, y, *weights = sources.join(sources.Mapped(rows, run).chunks())
+    layer = "outputs" if plan.task == "regression" else "logits"
+    most = min(_MAX_ROWS, _MAX_OUTPUTS // len(plan.targets.mean))
+    found = sources.join(forward(model, rows, layer))
+    outputs, y, *weights = sources.pick(
+        found, slice(None, None, len(found[1]) // most + 1)
+    )
     weight = weights[0] if weights else np.ones(len(y))
-    kept = slice(None, None, len(y) // _MAX_ROWS + 1)
-    y = targets.as_matrix(y[kept], plan.task, plan.targets)
-    return [outputs[kept], y, weight[kept] / max(weight[kept].mean(), 1e-30)]
+    y = targets.as_matrix(y, plan.task, plan.targets)
+    return [outputs, y, weight / max(weight.mean(), 1e-30)]
 
 
 def _judge(

@@ -4,6 +4,7 @@ The public builders and planned models share these, and both stay flat: no
 model is nested in another.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import keras
 from keras import KerasTensor
 
-from hinton_recipes import initializers, layers, rules
+from hinton_recipes import checks, initializers, layers, rules
 from hinton_recipes.seeds import Seeds
 
 # The most positions that a first convolution computes, by number of dimensions.
@@ -49,6 +50,7 @@ def dense(
     units: Sequence[int],
     seeds: Seeds,
     *,
+    num_outputs: int,
     dropout: float,
     max_norm: float | None,
     activation: str = "relu",
@@ -56,6 +58,8 @@ def dense(
     reads_relu: bool = False,
 ) -> KerasTensor:
     """Applies one Dense and one Dropout layer for each of `units`."""
+    widths = [x.shape[-1], *units, num_outputs]
+    checks.parameters(sum(map(math.prod, itertools.pairwise(widths))))
     for number, width in enumerate(units, 1):
         x = keras.layers.Dense(
             width,
@@ -211,9 +215,7 @@ def convolutional(
             x = stock("MaxPooling")(
                 step.window, padding=padding, name=f"pool_{number}"
             )(x)
-        x = keras.layers.BatchNormalization(momentum=_MOMENTUM, name=f"norm_{number}")(
-            x
-        )
+        x = layers.BatchNormalization(momentum=_MOMENTUM, name=f"norm_{number}")(x)
         x = keras.layers.ReLU(name=f"relu_{number}")(x)
     if _flattens(modality, keep_position):
         return keras.layers.Flatten(name="vector")(x)

@@ -6,13 +6,14 @@ from typing import Any
 
 import keras
 
-from hinton_recipes import board, building, checks, fitting, planning
-from hinton_recipes.data import examples, reading, splitting, targets
-from hinton_recipes.data.sources import Source
+from hinton_recipes import board, building, checks, fitting, planning, replicas
+from hinton_recipes.data import examples, reading, sources, splitting, targets
+from hinton_recipes.data.sources import Rows, Source
 from hinton_recipes.plans import Plan
 
 
-def _read_validation(data: Any, x: Any, audio: bool) -> Source | None:
+def read_validation(data: Any, x: Any, audio: bool) -> Source | None:
+    """Returns the rows of a `validation_data=` argument, with `x`'s column order."""
     if data is None:
         return None
     if reading.is_dataset(data):
@@ -31,6 +32,8 @@ def _hold_out(plan: Plan, source: Source, groups: Any) -> tuple[Source, Source |
         groups = splitting.check_groups(groups, source, plan.split)
     elif plan.split == "groups":
         raise ValueError("This plan holds out whole groups. Pass `groups=` again.")
+    if plan.validation_fraction:
+        source = source.settled()
     strata = targets.strata(source.labels, plan.task)
     # Never a fresh seed: a resumed run must hold out the same rows.
     return splitting.hold_out(
@@ -53,16 +56,33 @@ def gather(
         checks.one_of("With class_weight, the task", plan.task, ("classification",))
         weights = examples.class_weights(class_weight, plan.targets)
 
+    def with_known_labels(rows: Rows) -> Rows:
+        targets.check(rows[1], plan.task, plan.targets)
+        return rows
+
     def checked(source: Source, name: str) -> Source:
         if source.labels is not None:
             targets.check(source.labels, plan.task, plan.targets)
-        return examples.conform(source, plan.input_shape, audio, name)
+            # A stream may yet bring labels that its first pass did not.
+            source = sources.Mapped(source, with_known_labels, whole_rows=True)
+        return examples.conform(
+            source, plan.input_shape, plan.input_layout, audio, name
+        )
 
+    if (expected := replicas.from_chief(labeled.num_rows)) != labeled.num_rows:
+        raise ValueError(
+            "Give every worker all the rows: each takes its own share. Received: "
+            f"{labeled.num_rows:,} here and {expected:,} on the chief."
+        )
     training = checked(labeled, "x")
     if validation is None:
         training, validation = _hold_out(plan, training, groups)
     else:
         validation = checked(validation, "validation_data")
+    if validation and replicas.several_workers():
+        # Shares of a data set that each worker shuffles would overlap.
+        rows = replicas.rows_from_chief(sources.join(validation.chunks()))
+        validation = sources.Arrays(rows)
     if unlabeled:
         unlabeled = checked(unlabeled, "unlabeled")
         if audio:  # One batch holds clips of both kinds.
@@ -91,6 +111,7 @@ def train(
     augment: bool | keras.Layer | None = None,
     split: str | None = None,
     groups: Any = None,
+    steps_per_epoch: int | None = None,
     seed: int | None = None,
     sample_weight: Any = None,
     class_weight: Any = None,
@@ -105,8 +126,8 @@ def train(
     predicts in the targets' own units.
 
     Args:
-        x: Arrays with NaN for missing values, a batched `tf.data.Dataset` or a
-            `keras.utils.PyDataset`.
+        x: An array with NaN for missing values, a dict of columns, a batched
+            `tf.data.Dataset` or a `keras.utils.PyDataset`.
         y: Labels or targets, unless `x` is a data set.
         unlabeled: More rows like `x`, without labels.
         plan: From `hr.plan`. Left out, one is made from `task`, `modality`,
@@ -117,6 +138,7 @@ def train(
             learning rate replaces our schedule.
         verbose: As in `fit`.
         groups: One value a row. No group is both trained on and held out.
+        steps_per_epoch: For a data set that repeats, the batches in one pass.
         seed: Makes the run repeatable.
         sample_weight: One weight a row.
         class_weight: `"balanced"`, or a dict with a weight for every class. The
@@ -144,9 +166,9 @@ def train(
             "`hr.plan`."
         )
     audio = bool(plan.sample_rate if plan else sample_rate)
-    labeled = reading.read(x, y, sample_weight, audio=audio)
+    labeled = reading.read(x, y, sample_weight, audio=audio, steps=steps_per_epoch)
     unlabeled = reading.read_unlabeled(unlabeled, audio, x)
-    validation = _read_validation(validation_data, x, audio)
+    validation = read_validation(validation_data, x, audio)
     if plan is None:
         plan = planning.plan(labeled, None, unlabeled, groups=groups, **choices)
     expected = plan.num_unlabeled and (plan.pretrain or plan.consistency)

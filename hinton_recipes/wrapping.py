@@ -4,9 +4,9 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
+from keras import ops, tree
 
-from hinton_recipes import backend
+from hinton_recipes import backend, building
 from hinton_recipes.backend import Tensor
 from hinton_recipes.graph import Graph
 from hinton_recipes.plans import Plan
@@ -29,7 +29,8 @@ class Wrapper(keras.Model):
 
     def __init__(self, model: keras.Model, plan: Plan) -> None:
         super().__init__(name=model.name, dtype="float32")
-        self.planned_model, self._plan, self._graph = model, plan, Graph(model)
+        self.planned_model, self._plan = model, plan
+        self._graph = Graph(building.after_joining(model))
         self._ramp = self.add_weight((), "zeros", trainable=False, name="ramp")
         self.built = True
 
@@ -78,14 +79,14 @@ class Wrapper(keras.Model):
         guesses = ops.softmax(ops.stop_gradient(logits) * _SHARPENING)
         # Unbalanced, the classes that are easy to be sure of swallow the others.
         for _ in range(_BALANCING_ROUNDS):
-            guesses = guesses * shares / (ops.mean(guesses, axis=0) + 1e-8)
+            guesses = guesses * shares / (backend.batch_mean(guesses) + 1e-8)
             guesses = guesses / (ops.sum(guesses, axis=-1, keepdims=True) + 1e-30)
         # As soft as the labels, or the network learns to tell the two kinds apart.
         smoothing = self._plan.label_smoothing
         return guesses * (1 - smoothing) + shares * smoothing
 
     def call(self, inputs: Any, training: bool = False) -> Tensor:
-        if not isinstance(inputs, dict):
+        if not isinstance(inputs, dict) or "labeled" not in inputs:
             return self.planned_model(inputs, training=training)
         parts = [inputs[key] for key in ("labeled", "unlabeled") if key in inputs]
         x = ops.concatenate([ops.cast(part, "float32") for part in parts])
@@ -94,14 +95,32 @@ class Wrapper(keras.Model):
             x, clean = self._moved(x)
         logits = self._logits(x, training)
         count = ops.shape(parts[0])[0]
-        if training and len(parts) > 1:
-            loss = ops.categorical_crossentropy(
-                self._guesses(clean[count:]), logits[count:], from_logits=True
-            )
-            self.add_loss(self._plan.consistency * self._ramp * ops.mean(loss))
-        return self._graph.run(
+        outputs = self._graph.run(
             self._graph.output, self._tensor("logits"), logits[:count]
         )
+        if not training or len(parts) == 1:
+            return outputs
+        # Not `add_loss`: replicas that wait for each other would share its list.
+        crossentropy = keras.losses.CategoricalCrossentropy(True, dtype="float32")
+        loss = crossentropy(self._guesses(clean[count:]), logits[count:])
+        return outputs, self._plan.consistency * self._ramp * loss
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Tensor = None,
+        y_pred: Any = None,
+        sample_weight: Tensor = None,
+        training: bool = True,
+    ) -> Tensor:
+        outputs, *disagreement = tree.flatten(y_pred)
+        loss = super().compute_loss(x, y, outputs, sample_weight, training)
+        return sum(disagreement, loss)
+
+    def compute_metrics(
+        self, x: Any, y: Tensor, y_pred: Any, sample_weight: Tensor = None
+    ) -> Any:
+        return super().compute_metrics(x, y, tree.flatten(y_pred)[0], sample_weight)
 
     def get_layer(self, *args: Any, **kwargs: Any) -> keras.Layer:
         return self.planned_model.get_layer(*args, **kwargs)

@@ -37,6 +37,30 @@ def tones(rows=64, samples=1600, seed=0):
     return (waves * rng.uniform(2000, 20000, (rows, 1))).astype("int16"), y
 
 
+def _with_gaps():
+    x, y = blobs()
+    x[::7, 0] = np.nan
+    return x, y
+
+
+def _walks():
+    walks = np.random.default_rng(0).normal(size=(99, 9, 2)).cumsum(axis=1)
+    return walks[:, :-1], walks[:, -1]
+
+
+# For each kind of model that we build: inputs, labels and arguments of `hr.plan`.
+KINDS = {
+    "table": lambda: (*_with_gaps(), {}),
+    "multilabel": lambda: (blobs()[0], blobs()[0][:, :4] > 0, {}),
+    "regression": lambda: (blobs()[0], blobs()[0][:, 1:3] * 1e5, {}),
+    "image": lambda: (*bars(), {}),
+    "video": lambda: (np.stack([bars(64)[0]] * 3, 1)[..., None], bars(64)[1], {}),
+    "series": lambda: (*bars(), {"modality": "series"}),
+    "audio": lambda: (*tones(), {"sample_rate": 8000}),
+    "forecast": lambda: (*_walks(), {}),
+}
+
+
 def small(plan, **changes):
     """Returns `plan` with a tiny network and a short run."""
     tiny = {

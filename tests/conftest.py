@@ -20,16 +20,24 @@ def seeded():
     keras.utils.set_random_seed(0)
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def tf():
     if keras.backend.backend() != "tensorflow":
         pytest.skip("needs the TensorFlow backend")
     return pytest.importorskip("tensorflow")
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def mirrored(tf):
+    # Only one: a second strategy's collectives would clash with the first one's.
     return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+
+
+@pytest.fixture
+def two_devices(request):
+    if keras.backend.backend() == "jax":
+        return keras.distribution.DataParallel()
+    return request.getfixturevalue("mirrored")
 
 
 @pytest.fixture

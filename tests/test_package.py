@@ -12,11 +12,11 @@ import hinton_recipes as hr
 
 ROOT = pathlib.Path(hr.__file__).parent
 TIERS = [
-    "backend blocks checks graph rules seeds",
+    "backend blocks checks feeding graph replicas rules seeds",
     "board calibration data initializers layers objectives pictures schedule",
     "building measurements models planning plans pretraining probing stacks",
     "auditing callbacks fitting monte_carlo selection training wrapping",
-    "comparison",
+    "comparison distribute estimators tuning",
 ]
 
 

@@ -1,40 +1,97 @@
+"""Models and plans open in other processes, backends, runtimes and releases."""
+
+import json
+import pathlib
+
+import keras
 import numpy as np
-from cases import bars, blobs, predict, run_python, small, tones
+import pytest
+from cases import KINDS, predict, run_python, small
 
 import hinton_recipes as hr
+
+FIXTURES = pathlib.Path(__file__).with_name("fixtures")
 
 RELOAD = """
 import pathlib, keras, numpy as np, hinton_recipes
 for path in pathlib.Path().glob("*.keras"):
-    x = np.load(path.with_suffix(".npy"))
-    y = keras.saving.load_model(path)(x)
-    np.save(path.with_suffix(".out.npy"), keras.ops.convert_to_numpy(y))
+    x, y, wanted = np.load(path.with_suffix(".npz")).values()
+    model = keras.saving.load_model(path, safe_mode=True)
+    np.testing.assert_allclose(model(x), wanted, 1e-3, 1e-4, err_msg=path.stem)
+    model.train_on_batch(x, y)
+    assert np.isfinite(model(x)).all() and not np.array_equal(model(x), wanted)
+    print(path.stem)
+"""
+SERVE = """
+import pathlib, sys, numpy as np, tensorflow as tf
+for path in pathlib.Path().glob("*.npz"):
+    x, _, wanted = np.load(path).values()
+    served = tf.saved_model.load(path.stem).serve(x)
+    np.testing.assert_allclose(served, wanted, 1e-4, 1e-5, err_msg=path.stem)
+    runner = tf.lite.Interpreter(f"{path.stem}.tflite").get_signature_runner()
+    (found,) = runner(**dict.fromkeys(runner.get_input_details(), x)).values()
+    np.testing.assert_allclose(found, wanted, 1e-3, 1e-4, err_msg=path.stem)
+    print(path.stem)
+assert "hinton_recipes" not in sys.modules
 """
 
 
-def test_every_kind_of_model_reloads_in_a_fresh_process(tmp_path):
-    table, classes = blobs()
-    table[::7, 0] = np.nan
-    walks = np.random.default_rng(0).normal(size=(99, 9, 2)).cumsum(axis=1)
-    planned = {
-        "table": (table, hr.plan(table, classes)),
-        "binary": (table, hr.plan(table, classes > 0)),
-        "regression": (table, hr.plan(table, table[:, 1:3])),
-        "image": (bars()[0], hr.plan(*bars())),
-        "audio": (tones()[0], hr.plan(*tones(), sample_rate=8000)),
-        "forecast": (walks[:, :-1], hr.plan(walks[:, :-1], walks[:, -1])),
-    }
-    models = {
-        name: (x, hr.build(small(plan), metrics=["auc"] if name == "binary" else None))
-        for name, (x, plan) in planned.items()
-    }
-    models["mlp"] = (table[1:7], hr.models.dropout_mlp((6,), 2, 10, max_norm=3))
-    for name, (x, model) in models.items():
-        np.save(tmp_path / f"{name}.npy", x[:4].astype("float32"))
-        model.save(tmp_path / f"{name}.keras")
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    """A folder with each kind of model, and rows with its answers to them."""
+    folder, found = tmp_path_factory.mktemp("models"), {}
+    for name, make in KINDS.items():
+        x, y, planned = make()
+        plan = small(hr.plan(x, y, **planned, seed=0), max_norm=3)
+        model = hr.build(plan, metrics=["auc"] if name == "image" else None)
+        x, y = x[:4].astype("float32"), y[:4].astype("float32")
+        np.savez(folder / name, x, y, predict(model, x))
+        model.save(folder / f"{name}.keras")
+        found[name] = model
+    return folder, found
 
-    run_python("-c", RELOAD, cwd=tmp_path)
 
-    for name, (x, model) in models.items():
-        found = np.load(tmp_path / f"{name}.out.npy")
-        np.testing.assert_allclose(found, predict(model, x[:4]), rtol=1e-5, atol=1e-6)
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+def test_every_kind_of_model_reloads_and_goes_on_training(models, backend):
+    pytest.importorskip(backend)
+
+    printed = run_python("-c", RELOAD, cwd=models[0], KERAS_BACKEND=backend)
+
+    assert set(printed.split()) == set(KINDS)
+
+
+def test_exports_take_raw_inputs_and_run_without_the_library(models, tf):
+    folder, found = models
+    for name, model in found.items():
+        model.export(folder / name, verbose=False)
+        model.export(str(folder / f"{name}.tflite"), "litert", verbose=False)
+
+    assert set(run_python("-c", SERVE, cwd=folder).split()) == set(KINDS)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("*/*.keras")), ids=lambda p: p.stem
+)
+def test_a_model_from_a_release_gives_the_answers_that_it_gave(path):
+    x, y, wanted = np.load(path.with_suffix(".npz")).values()
+
+    model = keras.saving.load_model(path)
+
+    np.testing.assert_allclose(predict(model, x), wanted, 1e-3, 1e-4)
+    assert np.isfinite(model.test_on_batch(x, y)).all()
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("*/*.json")), ids=lambda p: p.stem
+)
+def test_a_plan_from_a_release_opens_whole_and_fits_its_models_weights(path):
+    config = json.loads(path.read_text())
+    x, _, wanted = np.load(path.with_suffix(".npz")).values()
+
+    plan = hr.Plan.from_config(config)
+
+    model = hr.build(plan)
+    model.set_weights(keras.saving.load_model(path.with_suffix(".keras")).get_weights())
+    np.testing.assert_allclose(predict(model, x), wanted, 1e-3, 1e-4)
+    kept = json.loads(json.dumps(plan.get_config()))
+    assert {name: kept[name] for name in config} == config

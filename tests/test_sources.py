@@ -5,17 +5,22 @@ import pandas as pd
 import pytest
 from cases import Batches
 
-from hinton_recipes.data import reading, sources, splitting
+from hinton_recipes.data import mixing, reading, sources, splitting
 
 X = np.arange(100.0)[:, None]
 Y = (np.arange(100) >= 80).astype(int)
 
 
+@pytest.fixture(autouse=True)
+def too_large_for_memory(monkeypatch):
+    monkeypatch.setattr(mixing, "BUFFER_BYTES", 1000)
+    monkeypatch.setattr(sources, "_CHUNK_BYTES", 128)
+
+
 @pytest.fixture(params=["arrays", "stream"])
 def source(request):
-    return (
-        reading.read(X, Y) if request.param == "arrays" else reading.read(Batches(X, Y))
-    )
+    rows = (X, Y) if request.param == "arrays" else (Batches(X, Y),)
+    return reading.read(*rows).settled()
 
 
 def ids(chunks):
@@ -64,11 +69,9 @@ def test_no_group_is_on_both_sides(source):
     assert not set(groups[ids(kept.chunks())]) & set(groups[ids(held.chunks())])
 
 
-def test_outputs_past_the_budget_are_recomputed_with_the_same_result(
-    source, monkeypatch
-):
+def test_outputs_past_the_budget_are_recomputed_with_the_same_result(source):
     stored = source.map(np.negative)
-    monkeypatch.setattr(sources, "MAX_STORED_BYTES", 100)
+    source.storable_bytes = 100
     lazy = source.map(np.negative)
 
     assert (type(stored), type(lazy)) == (sources.Arrays, sources.Mapped)
@@ -79,7 +82,7 @@ def changing(tf, shuffle, augment):
     dataset = tf.data.Dataset.from_tensor_slices((X, Y))
     dataset = dataset.shuffle(100) if shuffle else dataset
     noise = (lambda x: x + tf.random.uniform((), 0, 0.5, "float64")) if augment else abs
-    return reading.read(dataset.map(lambda x, y: (noise(x), y)).batch(16))
+    return reading.read(dataset.map(lambda x, y: (noise(x), y)).batch(16)).settled()
 
 
 @pytest.mark.parametrize(("shuffle", "augment"), [(True, False), (False, True)])

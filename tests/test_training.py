@@ -194,13 +194,6 @@ def test_a_checkpoint_of_a_wrapped_run_is_the_plain_model(tmp_path):
     assert accuracy(keras.saving.load_model(tmp_path / "model.keras"), X, Y) > 0.97
 
 
-def test_the_whole_recipe_runs_on_two_replicas(mirrored):
-    with mirrored.scope():
-        model = quick(X[:101], Y[:101], unlabeled=X, changes={"batch_size": 33})
-
-    assert accuracy(model, X, Y) > 0.95
-
-
 def test_unlabelled_rows_that_the_plan_ignores_are_not_ignored_in_silence():
     with pytest.warns(UserWarning, match="made for 0 unlabelled"):
         hr.train(X, Y, X, small(hr.plan(X, Y), epochs=1), verbose=0)

@@ -147,7 +147,9 @@ def judge(subject: Subject) -> Report:
     return Report(subject.model.name, [j(subject) for j in judges], subject.health)
 
 
-def audit(model: keras.Model, x: Any, y: Any = None) -> Report:
+def audit(
+    model: keras.Model, x: Any, y: Any = None, *, steps_per_epoch: int | None = None
+) -> Report:
     """Judges `model` against the seven rules, and leaves it exactly as it was.
 
     It measures up to 1,024 rows from all over the data. Faults that stop
@@ -158,6 +160,7 @@ def audit(model: keras.Model, x: Any, y: Any = None) -> Report:
         x: All the training inputs, as `fit` takes them, since they are counted.
         y: Their labels, unless `x` is a data set. With a compiled loss, they make
             the measured gradient that of the loss.
+        steps_per_epoch: For a data set that repeats, the batches in one pass.
 
     Example:
 
@@ -167,4 +170,4 @@ def audit(model: keras.Model, x: Any, y: Any = None) -> Report:
     >>> [finding.rule for finding in report.faults], report["relu"].status
     (['initialization'], 'fail')
     """
-    return judge(Subject(model, x, y))
+    return judge(Subject(model, x, y, steps_per_epoch))

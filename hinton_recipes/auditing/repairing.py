@@ -9,7 +9,7 @@ from hinton_recipes import checks, initializers, layers, measurements, rules
 from hinton_recipes.auditing import judging
 from hinton_recipes.auditing.subject import Subject, listed
 from hinton_recipes.blocks import NORMALIZATIONS, Block, activation_below
-from hinton_recipes.graph import Graph, has_graph, has_kernel
+from hinton_recipes.graph import Graph, check_graph, has_graph, has_kernel
 from hinton_recipes.seeds import Seeds
 
 _DROPOUT = 0.1
@@ -166,6 +166,7 @@ def repair(
     y: Any = None,
     verbose: Any = "auto",
     *,
+    steps_per_epoch: int | None = None,
     seed: int | None = None,
 ) -> keras.Model:
     """Returns a new, uncompiled model with what `hr.audit` finds put right.
@@ -182,6 +183,7 @@ def repair(
         x: As in `hr.audit`.
         y: As in `hr.audit`.
         verbose: 0 prints nothing.
+        steps_per_epoch: As in `hr.audit`.
         seed: Makes the new weights repeatable.
 
     Example:
@@ -193,8 +195,8 @@ def repair(
     'relu'
     """
     checks.verbosity(verbose)
-    Graph(model)  # Refuses a model that cannot be cloned layer by layer.
-    subject, edits = Subject(model, x, y), _Edits(Seeds(seed))
+    check_graph(model)
+    subject, edits = Subject(model, x, y, steps_per_epoch), _Edits(Seeds(seed))
     assert subject.probe
     report = judging.judge(subject)
     _rectify(subject, edits)

@@ -35,9 +35,9 @@ class Subject:
         health: Their measurements, by the same names.
     """
 
-    def __init__(self, model: keras.Model, x: Any, y: Any) -> None:
+    def __init__(self, model: keras.Model, x: Any, y: Any, steps: int | None) -> None:
+        self.rows = probing.read_rows(model, x, y, steps)
         self.model, self.layers = model, all_layers(model)
-        self.rows = probing.read_rows(model, x, y)
         self.probe: probing.Probe | None = None
         self.obstacle = "The model has no hidden layer."
         self.blocks: dict[str, Block] = {}

@@ -1,15 +1,13 @@
 """Pretraining as part of `fit`."""
 
-import copy
 import inspect
 from typing import Any
 
-import keras
-
+from hinton_recipes.callbacks.base import DataCallback
 from hinton_recipes.pretraining import PretrainingResult, pretrain
 
 
-class GreedyPretraining(keras.callbacks.Callback):
+class GreedyPretraining(DataCallback):
     """Calls `hr.pretrain` on the model before its first training step.
 
     A second or resumed `fit` is never pretrained over. Put this before any
@@ -25,7 +23,7 @@ class GreedyPretraining(keras.callbacks.Callback):
     """
 
     def __init__(self, x: Any, *args: Any, **kwargs: Any) -> None:
-        super().__init__()
+        super().__init__(kwargs.pop("log_dir", None))
         inspect.signature(pretrain).bind(None, x, *args, **kwargs)
         self._args, self._kwargs = (x, *args), kwargs
         self.result: PretrainingResult | None = None
@@ -36,11 +34,8 @@ class GreedyPretraining(keras.callbacks.Callback):
         # alone would pretrain over a resumed trial.
         if epoch or self.model.optimizer.iterations.numpy():
             return
-        model = getattr(self.model, "planned_model", self.model)
         # Compiling again, as fine-tuning does, resets the optimizer too.
-        if self.result is None or self.result.model is not model:
-            self.result = pretrain(model, *self._args, **self._kwargs)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "GreedyPretraining":
-        # The tuner copies callbacks, and a `tf.data.Dataset` cannot be copied.
-        return copy.copy(self)
+        if self.result is None or self.result.model is not self.network:
+            self.result = pretrain(
+                self.network, *self._args, **self._kwargs, log_dir=self.log_dir
+            )

@@ -1,21 +1,21 @@
 """Watches the hidden layers during `fit`."""
 
-import copy
 import warnings
 from typing import Any
 
-import keras
 import numpy as np
 from keras import tree
 
 from hinton_recipes import auditing, board, pictures, probing, rules
+from hinton_recipes.callbacks.base import DataCallback
+from hinton_recipes.data import datasets
 from hinton_recipes.measurements import Health
 
 _SAMPLE_ROWS = 256
 _HISTOGRAM_VALUES = 20_000
 
 
-class NetworkMonitor(keras.callbacks.Callback):
+class NetworkMonitor(DataCallback):
     """Adds the hidden layers' health to each epoch's `logs`, and warns of dying ones.
 
     The keys are `dead_fraction` (the worst layer's), `sparsity` (the mean),
@@ -32,22 +32,20 @@ class NetworkMonitor(keras.callbacks.Callback):
     """
 
     def __init__(self, x: Any, y: Any = None, log_dir: board.LogDir = None) -> None:
-        super().__init__()
-        self._x, self._y, self.log_dir = x, y, log_dir
-
-    def _watched(self) -> keras.Model:
-        return getattr(self.model, "planned_model", self.model)
+        super().__init__(log_dir)
+        self._x, self._y = x, y
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._probe: probing.Probe | None = None
         self._warned = False
-        if self._watched().built:  # If not, the first step builds it.
+        if self.network.built:  # If not, the first step builds it.
             self._start()
 
     def _start(self) -> probing.Probe:
-        self._rows = probing.read_rows(self._watched(), self._x, self._y)
+        steps = datasets.enough(self._x, self.params.get("steps"))
+        self._rows = probing.read_rows(self.network, self._x, self._y, steps)
         labeled = len(self._rows.first) > 1 or self._y is not None
-        self._probe = probing.Probe(self._watched(), self._rows, _SAMPLE_ROWS, labeled)
+        self._probe = probing.Probe(self.network, self._rows, _SAMPLE_ROWS, labeled)
         if not self._probe.blocks:
             raise ValueError("`NetworkMonitor` needs a model with a hidden layer.")
         self._probe.compile()
@@ -77,12 +75,8 @@ class NetworkMonitor(keras.callbacks.Callback):
 
     def on_train_end(self, logs: Any = None) -> None:
         if self.log_dir is not None and self._probe:
-            report = auditing.audit(self._watched(), self._rows)
+            report = auditing.audit(self.network, self._rows)
             board.write_text(self.log_dir, "audit", str(report))
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "NetworkMonitor":
-        # The tuner copies callbacks, and a `tf.data.Dataset` cannot be copied.
-        return copy.copy(self)
 
 
 def _write_layers(

@@ -47,6 +47,12 @@ def are_pixels(x: np.ndarray) -> bool:
     return bool(np.median((high - low)[varying]) > 0.8 * whole_range)
 
 
+def graded(x: np.ndarray) -> tuple[int, ...]:
+    """Returns the columns that have a value between their least and their greatest."""
+    between = (x > np.fmin.reduce(x, axis=0)) & (x < np.fmax.reduce(x, axis=0))
+    return tuple(np.flatnonzero(between.any(axis=0)).tolist())
+
+
 def table_scaling(sample: np.ndarray) -> tuple[Scaling, str]:
     """Returns the scaling for a table with these rows, and the reason."""
     gaps = np.isnan(sample)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hinton_recipes import checks
-from hinton_recipes.data import targets
+from hinton_recipes.data import named, targets
 from hinton_recipes.data.sources import Mapped, Rows, Source
 
 
@@ -35,11 +35,14 @@ class Examples:
         return (shares / shares.sum()).tolist()
 
 
-def conform(source: Source, shape: tuple[int, ...], audio: bool, name: str) -> Source:
+def conform(
+    source: Source, shape: tuple[int, ...], layout: named.Layout, audio: bool, name: str
+) -> Source:
     """Returns `source` with examples of `shape`, or refuses it.
 
     A missing or spare channel axis is put right. Audio may have any length.
     """
+    source = named.joined(source, layout, name)
     found = source.first[0].shape[1:]
     wanted = (found[0], *shape[1:]) if audio and found else shape
     if found == wanted:
@@ -47,7 +50,7 @@ def conform(source: Source, shape: tuple[int, ...], audio: bool, name: str) -> S
     if (*found, 1) != wanted and found != (*wanted, 1):
         raise ValueError(
             f"Each row of `{name}` must have shape {shape}, as the labelled rows "
-            f"have. Received: {found}."
+            f"have. Received: {found}. A data set must yield batches of them."
         )
     return Mapped(source, lambda x: x.reshape(-1, *wanted))
 

@@ -1,22 +1,16 @@
 """Turns what users pass as `x` and `y` into a `Source`, or refuses it."""
 
-from collections.abc import Iterator
+import itertools
 from typing import Any
 
-import keras
 import numpy as np
 from keras import tree
 
-from hinton_recipes import backend
+from hinton_recipes.data import datasets
+from hinton_recipes.data.datasets import is_dataset
 from hinton_recipes.data.sources import Arrays, Mapped, Rows, Source
-from hinton_recipes.data.streams import Stream
 
 _FLOAT32_MAX = float(np.finfo("float32").max)
-
-
-def is_dataset(x: Any) -> bool:
-    """Returns whether `x` yields batches, and so carries its own labels."""
-    return isinstance(x, keras.utils.PyDataset) or backend.is_tf_dataset(x)
 
 
 def as_array(value: Any, name: str) -> np.ndarray:
@@ -37,8 +31,8 @@ def as_array(value: Any, name: str) -> np.ndarray:
         ) from error
     if array.ndim == 0:
         raise ValueError(
-            f"`{name}` must be an array, a batched `tf.data.Dataset` or a "
-            f"`keras.utils.PyDataset`. Received: {type(value).__name__}."
+            f"`{name}` must be an array, or a `tf.data.Dataset` or "
+            f"`keras.utils.PyDataset` of batches. Received: {type(value).__name__}."
         )
     if array.dtype.kind in "biuf":
         return array
@@ -50,8 +44,8 @@ def as_array(value: Any, name: str) -> np.ndarray:
         example = array.flat[0] if array.size else array.dtype
     raise ValueError(
         f"`{name}` must hold numbers, with NaN for missing ones. Received: "
-        f"{example!r}. Encode strings, categories and dates first, for example "
-        "with scikit-learn's encoders and estimators."
+        f"{example!r}. Encode strings, categories and dates, for example "
+        "by passing them to `hr.estimators.RecipeClassifier` or `RecipeRegressor`."
     )
 
 
@@ -71,16 +65,10 @@ def _clips(x: Any, name: str) -> np.ndarray:
 
 
 def _inputs(x: Any, name: str, several: bool, audio: bool) -> Any:
+    if isinstance(x, dict):
+        return {key: as_array(part, f"{name}[{key!r}]") for key, part in x.items()}
     if audio:
         return _clips(x, name)
-    if isinstance(x, dict):
-        if not several:
-            raise ValueError(
-                f"`{name}` must be one array. Received: a dict with keys {list(x)}. "
-                "Join the columns, or build a model with several inputs yourself "
-                "and use `hr.pretrain` on it."
-            )
-        return {key: as_array(part, f"{name}[{key!r}]") for key, part in x.items()}
     if several and isinstance(x, list | tuple):
         return tuple(as_array(part, f"{name}[{i}]") for i, part in enumerate(x))
     return as_array(x, name)
@@ -111,26 +99,6 @@ def _check(rows: Rows, name: str) -> None:
             )
 
 
-def _batches(dataset: Any, name: str) -> Iterator[Any]:
-    if backend.is_tf_dataset(dataset):
-        endless = int(dataset.cardinality()) == -1
-        if any(spec.shape.rank == 0 for spec in tree.flatten(dataset.element_spec)):
-            raise ValueError(
-                f"`{name}` must yield batches. Received: a data set of single rows. "
-                "Call `.batch(32)` on it."
-            )
-        batches = dataset.as_numpy_iterator()
-    else:
-        endless = dataset.num_batches is None
-        batches = (dataset[index] for index in range(dataset.num_batches or 0))
-    if endless:
-        raise ValueError(
-            f"`{name}` must end. Received: an endless data set. Leave out "
-            "`.repeat()`, or call `.take(num_batches)`."
-        )
-    return batches
-
-
 def read(
     x: Any,
     y: Any = None,
@@ -140,6 +108,7 @@ def read(
     labeled: bool = True,
     several: bool = False,
     audio: bool = False,
+    steps: int | None = None,
 ) -> Source:
     """Returns the checked rows of arrays or of a data set.
 
@@ -149,12 +118,15 @@ def read(
         sample_weight: Weights, unless `x` is a data set.
         name: What error messages call `x`.
         labeled: Whether labels are required. If not, they are dropped.
-        several: Whether `x` may be a dict or list with one array for each input.
+        several: Whether a list holds one array for each input, as a dict does.
         audio: Whether rows may differ in length. They are padded with zeros.
+        steps: The batches in one pass over a data set without end.
     """
+    longest = 0
 
     def convert(x: Any, y: Any, weights: Any) -> Rows:
-        rows: Rows = (_inputs(x, name, several, audio),)
+        x = _inputs(x, name, several, audio)
+        rows: Rows = (_pad(x, longest) if longest else x,)
         if labeled and y is None:
             raise ValueError(
                 f"`{name}` has no labels. Pass `y`, or a data set of `(x, y)` batches."
@@ -168,12 +140,7 @@ def read(
         _check(rows, name)
         return rows
 
-    def chunks() -> Iterator[Rows]:
-        for batch in _batches(x, name):
-            parts = batch if isinstance(batch, tuple) else (batch,)
-            yield convert(*keras.utils.unpack_x_y_sample_weight(parts))
-
-    source: Source
+    source: Source | None
     if isinstance(x, Source):
         source = x
     elif not is_dataset(x):
@@ -183,12 +150,13 @@ def read(
             f"With a data set as `{name}`, leave out `y` and `sample_weight`: it "
             "must yield `(x, y)` or `(x, y, sample_weight)` batches."
         )
-    elif audio:
-        longest = max((chunk[0].shape[1] for chunk in chunks()), default=0)
-        source = Stream(lambda: ((_pad(c[0], longest), *c[1:]) for c in chunks()))
     else:
-        source = Stream(chunks)
-    if not source.num_rows or not tree.flatten(source.first)[0].size:
+        if audio and (steps or not datasets.is_endless(x)):
+            found = datasets.batches(x, name)
+            found = itertools.islice(found, datasets.enough(x, steps))
+            longest = max((convert(*batch)[0].shape[1] for batch in found), default=0)
+        source = datasets.stream(x, name, steps, convert)
+    if not (source and source.num_rows and tree.flatten(source.first)[0].size):
         raise ValueError(f"`{name}` must have rows and columns. Received: no values.")
     return source
 
@@ -210,7 +178,9 @@ def read_unlabeled(x: Any, audio: bool, labeled: Any = None) -> Source | None:
     x = in_order_of(labeled, x, "unlabeled")
     if x is None or (isinstance(x, list) and not x) or getattr(x, "size", 1) == 0:
         return None
-    return read(x, name="unlabeled", labeled=False, audio=audio)
+    return read(
+        x, name="unlabeled", labeled=False, audio=audio, steps=datasets.enough(x)
+    )
 
 
 def equally_long(*clips: Source) -> list[Source]:
@@ -235,7 +205,9 @@ def _fitted(array: np.ndarray, tensor: Any) -> np.ndarray:
     return array.reshape(shape).astype(tensor.dtype, copy=False)
 
 
-def read_for(inputs: Any, x: Any, y: Any = None, labeled: bool = False) -> Source:
+def read_for(
+    inputs: Any, x: Any, y: Any = None, labeled: bool = False, steps: int | None = None
+) -> Source:
     """Returns the rows of `x`, arranged as a model with these `inputs` takes them."""
     tensors = tree.flatten(inputs)
     names = sorted(inputs) if isinstance(inputs, dict) else [t.name for t in tensors]
@@ -252,7 +224,7 @@ def read_for(inputs: Any, x: Any, y: Any = None, labeled: bool = False) -> Sourc
     several = tree.is_nested(inputs) or isinstance(x, dict) or is_dataset(x)
     any_length = not tree.is_nested(inputs) and inputs.shape[1:2] == (None,)
     audio = any_length and not isinstance(x, dict)
-    source = read(x, y, labeled=labeled, several=several, audio=audio)
+    source = read(x, y, labeled=labeled, several=several, audio=audio, steps=steps)
     if not labeled:
         return Mapped(source, lambda rows: (arrange(rows[0]),), whole_rows=True)
     return Mapped(source, arrange)
@@ -264,5 +236,6 @@ def has_labels(x: Any, y: Any) -> bool:
         return x.labels is not None
     if not is_dataset(x):
         return y is not None
-    batch = next(iter(_batches(x, "x")), None)
-    return isinstance(batch, tuple) and len(batch) > 1
+    return any(
+        batch[1] is not None for batch in itertools.islice(datasets.batches(x, "x"), 1)
+    )

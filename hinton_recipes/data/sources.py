@@ -11,8 +11,9 @@ from keras import tree
 # or a structure of arrays.
 Rows = tuple[Any, ...]
 
-# The most that stored layer outputs, or a stream's shuffle buffer, may occupy.
+# The most that one layer's stored outputs, or the held-out rows, may occupy.
 MAX_STORED_BYTES = 2**28
+_SAMPLE_ROWS = 10_000
 _SAMPLE_BYTES = 2**25
 _CHUNK_BYTES = 2**21
 
@@ -48,9 +49,27 @@ def rebatch(chunks: Iterable[Rows], batch_size: int) -> Iterator[Rows]:
         yield join(waiting)
 
 
-def _row_bytes(rows: Rows) -> int:
-    # Counted as float32 whatever the dtype, so that it cannot change a result.
+def size_in_bytes(rows: Rows) -> int:
+    """Returns the memory that the rows occupy."""
+    return sum(array.nbytes for array in tree.flatten(rows))
+
+
+def row_bytes(rows: Rows) -> int:
+    """Returns one row's size in float32, so that no dtype can change a result."""
     return sum(4 * array[:1].size for array in tree.flatten(rows))
+
+
+def lottery() -> np.random.Generator:
+    """Returns the draws, one for each row in turn, whose least make up a sample.
+
+    A stream can follow it in one pass, and so gives the sample that arrays give.
+    """
+    return np.random.default_rng(0)
+
+
+def winners(draws: np.ndarray, size: int) -> np.ndarray:
+    """Returns the positions of the `size` least draws, in order."""
+    return np.sort(np.argpartition(draws, min(size, len(draws)) - 1)[:size])
 
 
 class Source(abc.ABC):
@@ -60,56 +79,58 @@ class Source(abc.ABC):
         num_rows: How many there are.
         labels: All of `y`, or `None` for rows without labels.
         first: The first row, as a batch of one.
-        keeps_order: Whether a position means the same row at every pass.
+        keeps_order: Whether the user's rows come in one order at every pass.
+            A stream knows it once it is `settled`.
+        storable_bytes: The most that `map` may store.
     """
 
     num_rows: int
     labels: Any
     first: Rows
-
-    @property
-    def keeps_order(self) -> bool:
-        return True
+    keeps_order = True
+    storable_bytes: int
 
     @abc.abstractmethod
     def chunks(self) -> Iterator[Rows]:
-        """Yields every row once, in order, in pieces of a modest size."""
+        """Yields every row once, in pieces of a modest size."""
 
     @abc.abstractmethod
-    def take(self, index: np.ndarray) -> Rows:
-        """Returns the rows at these sorted positions."""
+    def sample(self, size: int) -> Rows:
+        """Returns up to `size` rows from all over the data, the same each time."""
 
     @abc.abstractmethod
     def split(self, held: np.ndarray) -> tuple["Source", "Source"]:
-        """Returns the rows where `held` is false, and those where it is true."""
+        """Returns the `settled` rows where `held` is false, and where it is true."""
 
     @abc.abstractmethod
-    def _shuffled(self, rng: np.random.Generator) -> Iterator[Rows]:
+    def shuffled(self, rng: np.random.Generator) -> Iterator[Rows]:
         """Yields rows in random order, pass after pass, in pieces of any size."""
+
+    def settled(self) -> "Source":
+        """Returns these rows with their `labels` in the same order in every run."""
+        return self
 
     @property
     def chunk_size(self) -> int:
-        return max(1, _CHUNK_BYTES // _row_bytes(self.first))
+        return max(1, _CHUNK_BYTES // row_bytes(self.first))
 
-    def sample(self, size: int) -> Rows:
-        """Returns up to `size` rows from all over the data, the same each time."""
-        size = min(size, self.num_rows, 32 + _SAMPLE_BYTES // _row_bytes(self.first))
-        rng = np.random.default_rng(0)
-        return self.take(np.sort(rng.choice(self.num_rows, size, replace=False)))
+    @property
+    def largest_sample(self) -> int:
+        return min(_SAMPLE_ROWS, 32 + _SAMPLE_BYTES // row_bytes(self.first[:1]))
 
     def batches(self, batch_size: int, seed: int) -> Iterator[Rows]:
         """Yields full, shuffled batches without end, reshuffling at each pass."""
-        return rebatch(self._shuffled(np.random.default_rng(seed)), batch_size)
+        return rebatch(self.shuffled(np.random.default_rng(seed)), batch_size)
 
     def map(self, function: Callable[[Any], Any], reads: float = np.inf) -> "Source":
         """Returns these rows with `function` applied to `x`.
 
-        The results are stored if they fit in `MAX_STORED_BYTES` and more than one
+        The results are stored if they fit in `storable_bytes` and more than one
         pass of `reads` is coming. If not, they are computed as they are read.
         """
         mapped = Mapped(self, function)
-        size = _row_bytes(mapped.first) * self.num_rows
-        if size > MAX_STORED_BYTES or reads <= self.num_rows:
+        size = row_bytes(mapped.first) * self.num_rows
+        if size > self.storable_bytes or reads <= self.num_rows:
             return mapped
         stored = tree.map_structure(
             lambda a: np.empty((self.num_rows, *a.shape[1:]), a.dtype), mapped.first
@@ -131,6 +152,7 @@ class Arrays(Source):
         self.num_rows = len(self._index)
         self.labels = rows[1][self._index] if len(rows) > 1 else None
         self.first = pick(rows, self._index[:1])
+        self.storable_bytes = MAX_STORED_BYTES
 
     def _pieces(self, index: np.ndarray) -> Iterator[Rows]:
         size = self.chunk_size
@@ -140,14 +162,17 @@ class Arrays(Source):
     def chunks(self) -> Iterator[Rows]:
         return self._pieces(self._index)
 
-    def take(self, index: np.ndarray) -> Rows:
-        return pick(self._rows, self._index[index])
+    def sample(self, size: int) -> Rows:
+        chosen = winners(
+            lottery().random(self.num_rows), min(size, self.largest_sample)
+        )
+        return pick(self._rows, self._index[chosen])
 
     def split(self, held: np.ndarray) -> tuple[Source, Source]:
         kept, held_out = self._index[~held], self._index[held]
         return Arrays(self._rows, kept), Arrays(self._rows, held_out)
 
-    def _shuffled(self, rng: np.random.Generator) -> Iterator[Rows]:
+    def shuffled(self, rng: np.random.Generator) -> Iterator[Rows]:
         passes = max(1, min(self.chunk_size, 4096) // self.num_rows)
         while True:
             order = rng.permuted(np.tile(self._index, (passes, 1)), axis=1)
@@ -169,6 +194,8 @@ class Mapped(Source):
         )
         self.num_rows, self.labels = source.num_rows, source.labels
         self.first = self._apply(source.first)
+        self.keeps_order = source.keeps_order
+        self.storable_bytes = source.storable_bytes
 
     def _pieces(self, chunks: Iterable[Rows]) -> Iterator[Rows]:
         size = 4 * min(self.chunk_size, self._source.chunk_size)
@@ -176,19 +203,18 @@ class Mapped(Source):
             for start in range(0, length(chunk), size):
                 yield self._apply(pick(chunk, slice(start, start + size)))
 
-    @property
-    def keeps_order(self) -> bool:
-        return self._source.keeps_order
-
     def chunks(self) -> Iterator[Rows]:
         return self._pieces(self._source.chunks())
 
-    def take(self, index: np.ndarray) -> Rows:
-        return join(self._pieces([self._source.take(index)]))
+    def sample(self, size: int) -> Rows:
+        return join(self._pieces([self._source.sample(min(size, self.largest_sample))]))
+
+    def settled(self) -> Source:
+        return Mapped(self._source.settled(), self._apply, whole_rows=True)
 
     def split(self, held: np.ndarray) -> tuple[Source, Source]:
         kept, held_out = self._source.split(held)
         return Mapped(kept, self._apply, True), Mapped(held_out, self._apply, True)
 
-    def _shuffled(self, rng: np.random.Generator) -> Iterator[Rows]:
-        return self._pieces(self._source._shuffled(rng))
+    def shuffled(self, rng: np.random.Generator) -> Iterator[Rows]:
+        return self._pieces(self._source.shuffled(rng))

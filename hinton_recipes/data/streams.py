@@ -1,130 +1,158 @@
 """The source for data sets, which are read again at every pass."""
 
-import collections
-import functools
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+import copy
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from keras import tree
 
-from hinton_recipes.data import sources
+from hinton_recipes.data import mixing, sources
 from hinton_recipes.data.sources import Arrays, Rows, Source, join, length, pick
+from hinton_recipes.data.surveys import Survey, fingerprints
 
-# Given one pass's chunks, yields each with a flag for every row.
-_Marker = Callable[[Iterable[Rows]], Iterator[tuple[Rows, np.ndarray]]]
+Read = Callable[[], Iterator[Rows]]
+# Made anew for each pass. Given its chunks in turn, it flags the held-out rows.
+_Marker = Callable[[Rows], np.ndarray]
 
-
-def _fingerprints(rows: Rows) -> Iterator[int]:
-    arrays = tree.flatten(rows)
-    for position in range(length(rows)):
-        yield zlib.crc32(b"".join(array[position].tobytes() for array in arrays))
-
-
-def _at_positions(flags: np.ndarray) -> _Marker:
-    def mark(chunks: Iterable[Rows]) -> Iterator[tuple[Rows, np.ndarray]]:
-        start = 0
-        for chunk in chunks:
-            yield chunk, flags[start : start + length(chunk)]
-            start += length(chunk)
-
-    return mark
+# Rows count as unchanged if this share of them comes again in the next pass.
+# The rest may be a dropped remainder.
+_RECOGNIZED = 0.9
+_STORABLE_BYTES = 2**26
 
 
-def _with_contents(fingerprints: list[int]) -> _Marker:
-    def mark(chunks: Iterable[Rows]) -> Iterator[tuple[Rows, np.ndarray]]:
-        # Counted, so that other copies of a common row stay unmarked.
-        left = collections.Counter(fingerprints)
-        for chunk in chunks:
-            flags = np.zeros(length(chunk), bool)
-            for position, fingerprint in enumerate(_fingerprints(chunk)):
-                if left[fingerprint]:
-                    left[fingerprint] -= 1
-                    flags[position] = True
-            yield chunk, flags
+def _at_positions(held: np.ndarray) -> _Marker:
+    start = 0
+
+    def mark(chunk: Rows) -> np.ndarray:
+        nonlocal start
+        start += length(chunk)
+        return held[start - length(chunk) : start]
 
     return mark
+
+
+def _with_contents(prints: np.ndarray, held: np.ndarray) -> Callable[[], _Marker]:
+    wanted, kept = np.unique(prints[held]), prints[~held]
+    others = np.searchsorted(wanted, kept[np.isin(kept, wanted)])
+
+    def marker() -> _Marker:
+        # Copies of a held-out row that were not held out themselves stay in.
+        spared = np.bincount(others, minlength=len(wanted))
+
+        def mark(chunk: Rows) -> np.ndarray:
+            found = fingerprints(chunk)
+            at = np.minimum(np.searchsorted(wanted, found), len(wanted) - 1)
+            flags = wanted[at] == found
+            for row in np.flatnonzero(flags & (spared[at] > 0)):
+                flags[row] = spared[at[row]] <= 0
+                spared[at[row]] -= 1
+            return flags
+
+        return mark
+
+    return marker
+
+
+def _marked(chunks: Iterator[Rows], mark: _Marker, wanted: bool) -> Iterator[Rows]:
+    for chunk in chunks:
+        if (flags := mark(chunk) == wanted).any():
+            yield pick(chunk, flags)
 
 
 class Stream(Source):
-    """Rows that `read` yields in batches, perhaps in a new order at each pass."""
+    """Rows that `read` yields in batches, perhaps in a new order at each pass.
 
-    def __init__(self, read: Callable[[], Iterator[Rows]]) -> None:
-        self._read = read
-        self.num_rows = 0
-        labels: list[np.ndarray] = []
-        for chunk in read():
-            if not self.num_rows:
-                self.first = pick(chunk, [0])
-            self.num_rows += length(chunk)
-            labels += chunk[1:2]
-        self.labels = np.concatenate(labels) if labels else None
+    Args:
+        read: Starts a pass.
+        first: The first row.
+        endless: For a data set without end, starts a `read` whose every call goes
+            on where the last one stopped.
+    """
 
-    @functools.cached_property
-    def _passes(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The rows' fingerprints and labels, as two passes give them."""
-        return [
-            join(
-                (np.array([*_fingerprints(chunk)]), chunk[1]) for chunk in self._read()
-            )
-            for _ in range(2)
-        ]
-
-    @property
-    def _keeps_contents(self) -> bool:
-        first, second = (np.sort(prints) for prints, _ in self._passes)
-        return np.array_equal(first, second)
-
-    @property
-    def keeps_order(self) -> bool:
-        # Where inputs are augmented, only the labels can tell.
-        part = 0 if self._keeps_contents else 1
-        return np.array_equal(self._passes[0][part], self._passes[1][part])
+    def __init__(
+        self, read: Read, first: Rows, endless: Callable[[], Read] | None = None
+    ) -> None:
+        self.first, self._endless = first, endless is not None
+        self._read, self._passes = read, endless or (lambda: read)
+        self._survey = Survey(self.chunks(), self.largest_sample)
+        self._prints, self.labels = self._survey.fingerprints, self._survey.labels
+        self.num_rows = len(self._prints)
+        self._recognized: bool | None = None
+        self._fits = sources.size_in_bytes(first) * self.num_rows <= mixing.BUFFER_BYTES
+        # What is stored of an endless data set would be all that is ever seen.
+        self.storable_bytes = 0 if endless else _STORABLE_BYTES
 
     def chunks(self) -> Iterator[Rows]:
-        return self._read()
+        return sources.rebatch(self._read(), self.chunk_size)
 
-    def _marked(self, mark: _Marker, wanted: bool) -> Iterator[Rows]:
-        for chunk, flags in mark(self._read()):
-            if (flags == wanted).any():
-                yield pick(chunk, flags == wanted)
+    def sample(self, size: int) -> Rows:
+        return pick(self._survey.sample, sources.winners(self._survey.draws, size))
 
-    def take(self, index: np.ndarray) -> Rows:
-        flags = np.zeros(self.num_rows, bool)
-        flags[index] = True
-        return join(self._marked(_at_positions(flags), True))
+    def in_memory(self) -> Source:
+        """Returns these rows as arrays, if they are few and the same at each pass."""
+        if not self._fits or self._endless:
+            return self
+        rows = join(self.chunks())
+        prints = fingerprints(rows)
+        if np.array_equal(prints, self._prints):
+            return Arrays(rows)
+        if not np.array_equal(np.sort(prints), np.sort(self._prints)):
+            return self
+        arrays = Arrays(rows, np.argsort(prints))
+        arrays.keeps_order = False
+        return arrays
+
+    def settled(self) -> Source:
+        if self._recognized is not None:
+            return self
+        again, settled = Survey(self.chunks(), 1), copy.copy(self)
+        settled._recognized = (
+            np.isin(again.fingerprints, self._prints).mean() >= _RECOGNIZED
+        )
+        if self._endless and len(np.unique(self._prints)) < self.num_rows / 2:
+            settled._recognized = False  # Nearly every row would have a held-out copy.
+        if settled._recognized:
+            settled.keeps_order = np.array_equal(again.fingerprints, self._prints)
+        else:  # Where inputs are augmented, only the labels can tell.
+            settled.keeps_order = np.array_equal(again.labels, self.labels)
+        if not settled.keeps_order:
+            order = np.argsort(self._prints)
+            settled._prints, settled.labels = self._prints[order], self.labels[order]
+        return settled
 
     def split(self, held: np.ndarray) -> tuple[Source, Source]:
-        if self.keeps_order:
-            mark = _at_positions(held)
-        elif self._keeps_contents:
-            # Sorted by label, any pass lines up with the one that `held` is for.
-            prints, labels = self._passes[0]
-            now, then = (
-                np.lexsort(y.reshape(len(y), -1).T) for y in (labels, self.labels)
-            )
-            mark = _with_contents(prints[now][held[then]].tolist())
+        marker: Callable[[], _Marker]
+        if self.keeps_order and not self._endless:
+            marker = lambda: _at_positions(held)  # noqa: E731
+        elif self._recognized:
+            if self._endless:  # A second copy of a row is most likely its next turn.
+                held = np.isin(self._prints, self._prints[held])
+            marker = _with_contents(self._prints, held)
         else:
             raise ValueError(
-                "No rows can be held out of a data set that both shuffles and changes "
-                "its rows at each pass. Pass `validation_data=`, or move the "
-                "augmentation out of the data set and into `augment=`."
+                "No rows can be held out of this data set, since they cannot be told "
+                "apart from pass to pass. Pass `validation_data=`. Or move any "
+                "augmentation out of the data set and into `augment=`, and make any "
+                "`steps_per_epoch` one whole pass."
             )
-        held_out = Arrays(join(self._marked(mark, True)))
-        return Stream(lambda: self._marked(mark, False)), held_out
 
-    def _buffers(self) -> Iterator[Rows]:
-        waiting, room = [], sources.MAX_STORED_BYTES
-        for chunk in self._read():
-            waiting.append(chunk)
-            room -= sum(array.nbytes for array in tree.flatten(chunk))
-            if room <= 0:
-                yield join(waiting)
-                waiting, room = [], sources.MAX_STORED_BYTES
-        if waiting:
-            yield join(waiting)
+        def without_held(read: Read) -> Read:
+            return lambda: _marked(
+                sources.rebatch(read(), self.chunk_size), marker(), False
+            )
 
-    def _shuffled(self, rng: np.random.Generator) -> Iterator[Rows]:
+        kept = copy.copy(self)
+        kept._read = without_held(self._read)
+        kept._passes = lambda: without_held(self._passes())
+        kept._prints, kept.labels = self._prints[~held], self.labels[~held]
+        kept.num_rows = len(kept.labels)
+        held_out = join(_marked(self.chunks(), marker(), True))
+        order = None if self.keeps_order else np.argsort(fingerprints(held_out))
+        return kept, Arrays(held_out, order)
+
+    def shuffled(self, rng: np.random.Generator) -> Iterator[Rows]:
+        read = self._passes()
         while True:
-            for rows in self._buffers():
-                yield from Arrays(rows, rng.permutation(length(rows))).chunks()
+            chunks = read()
+            if self._survey.is_sorted and not self._fits:
+                chunks = mixing.through_disk(chunks, self.first, rng)
+            yield from mixing.in_buffers(chunks, rng)

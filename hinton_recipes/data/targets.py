@@ -121,7 +121,7 @@ def describe(y: np.ndarray, task: str) -> Targets:
         if np.count_nonzero(counts) < 2:
             raise ValueError(
                 "Classification needs examples of two or more classes. Received: "
-                f"only class {counts.argmax()}."
+                f"one class, {counts.argmax()}."
             )
         return Targets(tuple((counts / len(y)).tolist()), one_hot=y.shape[1] > 1)
     mean = tuple(y.mean(axis=0, dtype="float64").tolist())

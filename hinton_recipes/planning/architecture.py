@@ -7,8 +7,10 @@ import numpy as np
 from hinton_recipes import rules, stacks
 from hinton_recipes.data import forecasts
 from hinton_recipes.data import modality as modalities
+from hinton_recipes.data.columns import graded
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
+from hinton_recipes.plans import Plan
 
 # The first stage's filters and the convolutions in a stage, largest first.
 _FRONTENDS = ((64, 2), (48, 2), (32, 2), (32, 1), (16, 1))
@@ -18,21 +20,22 @@ _PASSES = {"fast": 8, "standard": 30, "best": 40}
 _ROWS = {"fast": 3e5, "standard": 6e5, "best": 1.3e6}
 # From this many columns on, a table is wide enough without added features.
 _WIDE = 200
-_TABLE_WIDTHS = {"fast": 256, "standard": 512, "best": 768}
+_TABLE_UNITS = {"fast": 256, "standard": 256, "best": 512}
+_WIDE_TABLE_UNITS = {"fast": 512, "standard": 512, "best": 768}
 
 
-def _frontend_shape(draft: Draft) -> tuple[int, ...]:
+def _frontend_shape(draft: Draft | Plan) -> tuple[int, ...]:
     shape = modalities.with_channels(draft.input_shape, draft.modality)
     if draft.sample_rate:
         return (100 * shape[0] // draft.sample_rate + 40, 40)
     return shape
 
 
-def _cost(draft: Draft) -> tuple[int, float]:
+def _cost(draft: Draft | Plan) -> tuple[int, float]:
     """Returns the first dense layer's inputs, and a row's multiplications below it."""
     if draft.modality == "table":
         columns = math.prod(draft.input_shape) + len(draft.scaling.flagged)
-        return columns * (draft.periodic_features + 1), 0
+        return columns + len(draft.graded_columns) * draft.periodic_features, 0
     return stacks.convolutional_cost(
         _frontend_shape(draft),
         draft.filters,
@@ -40,6 +43,11 @@ def _cost(draft: Draft) -> tuple[int, float]:
         draft.modality,
         keep_position=draft.task == "regression",
     )
+
+
+def dense_inputs(draft: Draft | Plan) -> int:
+    """Returns how many values the first dense layer reads."""
+    return _cost(draft)[0]
 
 
 def flops_per_row(draft: Draft) -> float:
@@ -51,7 +59,7 @@ def flops_per_row(draft: Draft) -> float:
 
 def _choose_units(draft: Draft, least: int, depth: int) -> None:
     wanted = rules.min_parameters(draft.num_examples, draft.effort)
-    inputs, outputs = _cost(draft)[0], len(draft.targets.mean)
+    inputs, outputs = dense_inputs(draft), len(draft.targets.mean)
     width = max(least, stacks.width_for(wanted, inputs, outputs, depth))
     reason = "ReLUs, with ten or more parameters an example"
     if wanted < rules.MIN_PARAMETERS_PER_EXAMPLE * draft.num_examples:
@@ -60,12 +68,15 @@ def _choose_units(draft: Draft, least: int, depth: int) -> None:
 
 
 def _table(draft: Draft, data: Description) -> None:
-    is_wide = math.prod(draft.input_shape) >= _WIDE
-    shared_scale = len(draft.scaling.scale) < math.prod(draft.input_shape)
-    if not is_wide and not (shared_scale and data.redundancy > 0.5):
+    size = math.prod(draft.input_shape)
+    draft.choose("", graded_columns=graded(data.x.reshape(len(data.x), size)))
+    like_pixels = len(draft.scaling.scale) < size and data.redundancy > 0.5
+    widths = _WIDE_TABLE_UNITS
+    if len(draft.graded_columns) < _WIDE and not like_pixels:
         draft.choose("to follow sharp changes along one column", periodic_features=4)
-    width = _TABLE_WIDTHS[draft.effort]
-    _choose_units(draft, max(width, 512 * is_wide), rules.MIN_HIDDEN_LAYERS)
+    if size < _WIDE or draft.periodic_features:
+        widths = _TABLE_UNITS
+    _choose_units(draft, widths[draft.effort], rules.MIN_HIDDEN_LAYERS)
 
 
 def _frontend(draft: Draft, data: Description, budget: float) -> None:

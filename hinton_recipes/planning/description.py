@@ -6,7 +6,7 @@ import functools
 import numpy as np
 
 from hinton_recipes import backend, layers
-from hinton_recipes.data import columns, examples, neighbours, targets
+from hinton_recipes.data import columns, examples, named, neighbours, targets
 from hinton_recipes.data import modality as modalities
 from hinton_recipes.data.columns import Scaling
 from hinton_recipes.data.sources import Source
@@ -24,13 +24,15 @@ class Description:
     sample_rate: int | None
 
     def __post_init__(self) -> None:
+        self.layout = named.layout_of(self.labeled)
+        self.labeled = named.joined(self.labeled, self.layout, "x")
         self.x, self.y, *_ = self.labeled.sample(_SAMPLE_ROWS)
         self.shape = self.x.shape[1:]
         self.num_unlabeled = 0
         if self.unlabeled:
             audio = self.sample_rate is not None
             self.unlabeled = examples.conform(
-                self.unlabeled, self.shape, audio, "unlabeled"
+                self.unlabeled, self.shape, self.layout, audio, "unlabeled"
             )
             self.num_unlabeled = self.unlabeled.num_rows
 
@@ -59,7 +61,7 @@ class Description:
         if not self.unlabeled or self.sample_rate:
             return
         others = self.scaled(self.unlabeled.sample(_NEIGHBOUR_ROWS // 4)[0])
-        if neighbours.are_foreign(others, self.scaled(self._some(self.x))):
+        if neighbours.are_foreign(others, self._scaled_sample):
             self.unlabeled, self.num_unlabeled = None, 0
 
     def scaled(self, x: np.ndarray) -> np.ndarray:
@@ -79,10 +81,14 @@ class Description:
         return array[:: (len(array) - 1) // _NEIGHBOUR_ROWS + 1]
 
     @functools.cached_property
+    def _scaled_sample(self) -> np.ndarray:
+        return self.scaled(self._some(self.x))
+
+    @functools.cached_property
     def margin(self) -> float:
         """How much nearer most rows are to their own class than to another."""
         labels = self._some(targets.class_labels(self.y))
-        return neighbours.margin(self.scaled(self._some(self.x)), labels)
+        return neighbours.margin(self._scaled_sample, labels)
 
     @functools.cached_property
     def spacing(self) -> float:

@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from hinton_recipes import checks, rules
+from hinton_recipes import checks, replicas, rules
 from hinton_recipes.data import modality as modalities
 from hinton_recipes.data import reading, splitting, targets
 from hinton_recipes.planning import architecture, regularization, scheduling
@@ -25,13 +25,15 @@ def plan(
     augment: bool | keras.Layer | None = None,
     split: str | None = None,
     groups: Any = None,
+    steps_per_epoch: int | None = None,
     seed: int | None = None,
 ) -> Plan:
     """Measures the data, and returns every choice for a network that suits it.
 
     Args:
-        x: Arrays with NaN for missing values, a batched `tf.data.Dataset` or a
-            `keras.utils.PyDataset`. Audio may be a list of clips of any lengths.
+        x: An array with NaN for missing values, a dict of columns, a batched
+            `tf.data.Dataset` or a `keras.utils.PyDataset`. Audio may be a list of
+            clips of any lengths.
         y: Labels or targets, unless `x` is a data set.
         unlabeled: More rows like `x`, without labels.
         task: `"classification"`, `"multilabel"` or `"regression"`. By default it
@@ -43,6 +45,7 @@ def plan(
         augment: `False` for no augmentation, or a layer in place of our shifts.
         split: `"ordered"` holds out the last rows, as time series need.
         groups: One value a row. No group is both trained on and held out.
+        steps_per_epoch: For a data set that repeats, the batches in one pass.
         seed: Makes building and training from this plan repeatable. Planning
             itself draws no random numbers.
 
@@ -58,7 +61,7 @@ def plan(
     if modality or sample_rate is not None:
         modalities.check_sample_rate(modality or "audio", sample_rate)
     audio = sample_rate is not None
-    labeled = reading.read(x, y, audio=audio)
+    labeled = reading.read(x, y, audio=audio, steps=steps_per_epoch)
     if groups is not None:
         splitting.check_groups(groups, labeled, split)
         split = "groups"
@@ -80,6 +83,7 @@ def plan(
         effort=effort,
         sample_rate=sample_rate,
         input_shape=data.shape,
+        input_layout=data.layout,
         num_examples=labeled.num_rows,
         num_unlabeled=data.num_unlabeled,
         targets=described,
@@ -90,4 +94,7 @@ def plan(
     architecture.choose(draft, data, scheduling.budget(draft, data))
     regularization.choose(draft, data, augment)
     scheduling.choose(draft, data, split or "shuffled")
-    return draft.finish()
+    planned = draft.finish()
+    if replicas.several_workers():  # Each may have sampled other rows of a stream.
+        return Plan.from_config(replicas.from_chief(planned.get_config()))
+    return planned

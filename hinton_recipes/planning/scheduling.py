@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from hinton_recipes.data import sources
 from hinton_recipes.data.targets import has_rare_class
 from hinton_recipes.planning import architecture
 from hinton_recipes.planning.description import Description
@@ -44,7 +45,8 @@ def _validation(draft: Draft, split: str) -> None:
     else:
         # Calibration is as noisy as the rarest class's count is low.
         part = 5 if has_rare_class(draft.targets, draft.task) else 10
-        held = min(max(rows // part, 10), _MAX_HELD_OUT)
+        room = sources.MAX_STORED_BYTES // (4 * math.prod(draft.input_shape))
+        held = max(min(rows // part, _MAX_HELD_OUT, room), 10)
         reason = "to calibrate and to pick an epoch, unless you pass validation_data"
         draft.choose(reason, validation_fraction=float(f"{held / rows:.2g}"))
     reasons = {
@@ -86,7 +88,7 @@ def choose(draft: Draft, data: Description, split: str) -> None:
     groups = max(total / batch_size / _STEP_GROUP, 1)
     epochs = int(np.clip(min(total / rows, groups), 1, _MAX_EPOCHS))
     rows_per_epoch = round(groups / epochs) * _STEP_GROUP * batch_size
-    rate = 2e-3 if is_table else 4e-3
+    rate = 4e-3 if not is_table else 3e-3 if draft.periodic_features else 2e-3
     draft.choose("Adam's peak, with warm-up and decay", learning_rate=rate)
     draft.choose("the largest that leaves enough steps", batch_size=batch_size)
     draft.choose(

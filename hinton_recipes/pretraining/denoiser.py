@@ -40,7 +40,7 @@ def _copy(layer: Any, shape: tuple[Any, ...], **changes: Any) -> keras.Layer:
             config[key] = None
         elif key.endswith("_initializer"):
             config[key] = "zeros"
-    copy = type(layer).from_config(config)
+    copy = layers.our_kind(layer).from_config(config)
     copy.build(shape)
     # An activation with weights, such as `PReLU`, is not part of the copy.
     copy.set_weights(layer.get_weights()[: len(copy.weights)])

@@ -11,17 +11,25 @@ import keras
 import numpy as np
 from keras import ops
 
-from hinton_recipes import backend, board, checks, measurements, pictures
+from hinton_recipes import (
+    backend,
+    board,
+    checks,
+    feeding,
+    measurements,
+    pictures,
+    replicas,
+)
 from hinton_recipes.backend import Tensor
 from hinton_recipes.blocks import Block, activation_below
-from hinton_recipes.data import reading
+from hinton_recipes.data import datasets, reading
 from hinton_recipes.data.sources import Rows, Source
 from hinton_recipes.graph import Call, Graph
 from hinton_recipes.pretraining import choosing, unrolling
 from hinton_recipes.pretraining.denoiser import Denoiser
 from hinton_recipes.pretraining.result import LayerResult, PretrainingResult
 from hinton_recipes.schedule import WarmUpAndDecay
-from hinton_recipes.seeds import Seeds
+from hinton_recipes.seeds import Seeds, chosen
 
 # An epoch over little data is several passes, or it would learn nothing.
 _MIN_STEPS = 48
@@ -37,7 +45,8 @@ class _Features:
         self._known, self._stored = graph.input, source
         values = sum(array.size for array in keras.tree.flatten(source.first))
         rows = int(np.clip(_SAMPLE_VALUES // values, 16, _SAMPLE_ROWS))
-        self.sample = source.sample(rows)[0]
+        # Workers that start from one sample and one seed stay identical.
+        self.sample = replicas.rows_from_chief(source.sample(rows)[0])
 
     def _run(self, wanted: Any, known: Any, values: Any) -> Any:
         return backend.to_numpy(self.graph.run(wanted, known, values))
@@ -119,9 +128,9 @@ def _fit(
         keras.optimizers.Adam(learning_rate),
         _row_losses,
         auto_scale_loss=False,
-        **backend.compile_options(steps, epochs, size),
+        **feeding.compile_options(steps, epochs, size),
     )
-    history = backend.fit(
+    history = feeding.fit(
         denoiser,
         batches,
         epochs=epochs,
@@ -173,6 +182,7 @@ def pretrain(
         verbose: As in `fit`.
         batch_size: Rows in a step.
         steps_per_epoch: By default one pass over `x`, or several if it is small.
+            For a data set that repeats, 500 of its batches count as a pass.
         corruption: The share of inputs to corrupt. By default, half of pixels and
             activations are masked, and a fifth of a table's cells are swapped
             between rows. Outputs of a tanh get noise of 0.3 times their size.
@@ -199,19 +209,23 @@ def pretrain(
     checks.count("steps_per_epoch", 1 if steps_per_epoch is None else steps_per_epoch)
     checks.number("corruption", corruption or 0, below=1)
     checks.number("learning_rate", learning_rate, zero=False)
-    seeds, graph = Seeds(seed), Graph(model)
+    graph = Graph(model)
     blocks, skipped = choosing.choose(graph, layers)
-    features = _Features(graph, reading.read_for(graph.input, x))
+    rows = reading.read_for(graph.input, x, steps=datasets.enough(x, steps_per_epoch))
     for name, reason in skipped.items():
         if reason != choosing.FROZEN:
             warnings.warn(f"Not pretraining {name!r}: {reason}.", stacklevel=2)
 
     results, decoders = [], {}
     settled: set[Call] = set()
-    outputs = features.sampled([block.output for block in blocks])
-    sparsities = list(map(measurements.sparsity, outputs))
-    with backend.scope_of(model), _restoring_on_failure(model):
-        batch_size = backend.divisible(batch_size)
+    with replicas.scope_of(model), _restoring_on_failure(model):
+        seeds, features = (
+            Seeds(replicas.from_chief(chosen(seed))),
+            _Features(graph, rows),
+        )
+        outputs = features.sampled([block.output for block in blocks])
+        sparsities = list(map(measurements.sparsity, outputs))
+        batch_size = replicas.divisible(batch_size)
         one_pass = 8 * math.ceil(features.num_rows / batch_size / 8)
         steps = steps_per_epoch or max(one_pass, _MIN_STEPS)
         for block, sparsity in zip(blocks, sparsities, strict=True):

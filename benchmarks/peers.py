@@ -1,0 +1,41 @@
+"""Runs a peer that needs an environment of its own. `harness` calls it."""
+
+import pathlib
+import pickle
+import sys
+import time
+
+
+def realmlp(x, y, x_test, task):
+    """`pip install pytabkit`. Tables come as dicts of columns."""
+    import pandas as pd
+    import pytabkit
+
+    x, x_test = pd.DataFrame(x), pd.DataFrame(x_test)
+    text = x.columns.difference(x.select_dtypes("number").columns)
+    x, x_test = (f.astype(dict.fromkeys(text, "category")) for f in (x, x_test))
+    is_regression = task == "regression"
+    kind = "Regressor" if is_regression else "Classifier"
+    model = getattr(pytabkit, f"RealMLP_TD_{kind}")(random_state=0, n_threads=2)
+    start = time.perf_counter()
+    model.fit(x, y)
+    seconds = time.perf_counter() - start
+    return (model.predict if is_regression else model.predict_proba)(x_test), seconds
+
+
+def autokeras(x, y, x_test):
+    """`pip install autokeras tensorflow tensorboard`."""
+    import autokeras
+    import keras
+
+    keras.utils.set_random_seed(0)
+    start = time.perf_counter()
+    search = autokeras.ImageClassifier(max_trials=1, seed=0, overwrite=True)
+    search.fit(x, y, verbose=0)
+    seconds = time.perf_counter() - start
+    return search.export_model().predict(x_test, verbose=0), seconds
+
+
+if __name__ == "__main__":
+    peer, exchange = globals()[sys.argv[1]], pathlib.Path(sys.argv[2])
+    exchange.write_bytes(pickle.dumps(peer(*pickle.loads(exchange.read_bytes()))))

@@ -1,0 +1,90 @@
+"""The callbacks that a planned run adds to the user's own."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from hinton_recipes import board, replicas
+from hinton_recipes.callbacks.greedy_pretraining import GreedyPretraining
+from hinton_recipes.callbacks.network_monitor import NetworkMonitor
+from hinton_recipes.data import named
+from hinton_recipes.data.examples import Examples
+from hinton_recipes.plans import Plan
+from hinton_recipes.schedule import WarmUpAndDecay
+
+_RATE_CALLBACKS = (
+    keras.callbacks.LearningRateScheduler,
+    keras.callbacks.ReduceLROnPlateau,
+)
+
+
+class _StopIfNotFinite(keras.callbacks.Callback):
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if not math.isfinite(logs["loss"]):
+            raise FloatingPointError(
+                f"The loss became {logs['loss']} in epoch {epoch + 1}. Lower the "
+                "plan's `learning_rate`, and check any loss or weights of your own."
+            )
+
+
+class _Pretraining(GreedyPretraining):
+    """Has `backups` save the pretrained weights, and leaves restored ones alone."""
+
+    backups: Sequence[keras.callbacks.BackupAndRestore] = ()
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._initial = self.network.get_weights() if self.backups else []
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        initial, self._initial = self._initial, []
+        if epoch or not all(map(np.array_equal, initial, self.network.get_weights())):
+            return
+        super().on_epoch_begin(epoch, logs)
+        for backup in self.backups:
+            backup.on_epoch_end(-1)
+
+
+def of_kind(callbacks: Sequence[Any], kind: Any) -> list[Any]:
+    """Returns the callbacks that are instances of `kind`."""
+    return [callback for callback in callbacks if isinstance(callback, kind)]
+
+
+def for_run(
+    plan: Plan,
+    data: Examples,
+    theirs: Sequence[Any],
+    verbose: Any,
+    log_dir: board.LogDir,
+    seed: int,
+) -> list[keras.callbacks.Callback]:
+    """Returns the callbacks that carry out `plan`, to go before the user's own."""
+    ours: list[keras.callbacks.Callback] = [_StopIfNotFinite()]
+    if not of_kind(theirs, _RATE_CALLBACKS):
+        ours.append(WarmUpAndDecay(plan.learning_rate, plan.epochs))
+    if plan.pretrain:
+        epochs = min(plan.pretrain_steps, 4)
+        pretraining = _Pretraining(
+            named.apart(data.unlabeled or data.training, plan.input_layout),
+            epochs=epochs,
+            steps_per_epoch=plan.pretrain_steps // epochs,
+            corruption=plan.corruption,
+            verbose=verbose,
+            log_dir=log_dir,
+            seed=seed,
+        )
+        pretraining.backups = of_kind(theirs, keras.callbacks.BackupAndRestore)
+        ours.append(pretraining)
+    if log_dir is not None:
+        board.write_text(log_dir, "plan", str(plan))
+        ours.append(
+            NetworkMonitor(
+                named.apart(data.training, plan.input_layout), log_dir=log_dir
+            )
+        )
+        if replicas.is_chief() and not of_kind(theirs, keras.callbacks.TensorBoard):
+            ours.append(keras.callbacks.TensorBoard(os.fspath(log_dir)))
+    return ours

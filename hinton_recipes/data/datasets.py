@@ -1,0 +1,93 @@
+"""Reads the batches of a `tf.data.Dataset` or a `keras.utils.PyDataset`."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+from keras import tree
+
+from hinton_recipes import backend, checks
+from hinton_recipes.data import sources
+from hinton_recipes.data.sources import Rows, Source
+from hinton_recipes.data.streams import Read, Stream
+
+# What `tf.data` gives as the length of a data set that repeats for ever.
+_INFINITE = -1
+_ENOUGH_BATCHES = 500
+
+
+def is_dataset(x: Any) -> bool:
+    """Returns whether `x` yields batches, and so carries its own labels."""
+    return isinstance(x, keras.utils.PyDataset) or backend.is_tf_dataset(x)
+
+
+def _length(dataset: Any) -> int:
+    """Returns the number of batches, or a negative number as `tf.data` does."""
+    if backend.is_tf_dataset(dataset):
+        return int(dataset.cardinality())
+    return _INFINITE if dataset.num_batches is None else dataset.num_batches
+
+
+def is_endless(x: Any) -> bool:
+    """Returns whether `x` is a data set that is known never to end."""
+    return is_dataset(x) and _length(x) == _INFINITE
+
+
+def enough(x: Any, steps: int | None = None) -> int | None:
+    """Returns the `steps` to read of `x` where a sample will do, if it is endless."""
+    return (steps or _ENOUGH_BATCHES) if is_endless(x) else None
+
+
+def batches(dataset: Any, name: str) -> Iterator[tuple[Any, ...]]:
+    """Yields `(x, y, sample_weight)` for each batch, with `None` for what it lacks."""
+    if not backend.is_tf_dataset(dataset):
+        indices = itertools.count() if is_endless(dataset) else range(_length(dataset))
+        found: Iterator[Any] = (dataset[index] for index in indices)
+    elif any(spec.shape.rank == 0 for spec in tree.flatten(dataset.element_spec)):
+        raise ValueError(
+            f"`{name}` must yield batches. Received: a data set of single rows. "
+            "Call `.batch(32)` on it."
+        )
+    else:
+        found = dataset.as_numpy_iterator()
+    for batch in found:
+        parts = batch if isinstance(batch, tuple) else (batch,)
+        yield keras.utils.unpack_x_y_sample_weight(parts)
+
+
+def stream(
+    dataset: Any, name: str, steps: int | None, convert: Callable[..., Rows]
+) -> Source | None:
+    """Returns the converted rows of `dataset`, or `None` if it has none.
+
+    Args:
+        dataset: It yields batches.
+        name: What error messages call it.
+        steps: The batches in one pass, if it does not know its own length.
+        convert: Makes checked rows of a batch's `x`, `y` and `sample_weight`.
+    """
+    if steps is not None:
+        checks.count("steps_per_epoch", steps)
+    elif is_endless(dataset):
+        raise ValueError(
+            f"`{name}` never ends, so its rows cannot be counted. Leave out "
+            "`.repeat()`, or for `x` pass `steps_per_epoch=`, the batches in one pass."
+        )
+    steps = steps if _length(dataset) < 0 else None
+
+    def converted(found: Iterator[Any]) -> Iterator[Rows]:
+        return filter(sources.length, itertools.starmap(convert, found))
+
+    def one_pass() -> Iterator[Rows]:
+        return converted(itertools.islice(batches(dataset, name), steps))
+
+    def endless() -> Read:
+        # One of unknown length may end after all.
+        again = (batch for _ in itertools.count() for batch in batches(dataset, name))
+        return lambda: converted(itertools.islice(again, steps))
+
+    if (batch := next(one_pass(), None)) is None:
+        return None
+    first = sources.pick(batch, [0])
+    return Stream(one_pass, first, endless if steps else None).in_memory()

@@ -1,0 +1,82 @@
+"""Turns a DataFrame into the numbers that a Keras model takes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.preprocessing import OneHotEncoder
+
+from hinton_recipes.estimators import cells
+
+# Past this many, a column's rarer categories share one input.
+MAX_CATEGORIES = 128
+
+
+def _key(name: Any) -> str:
+    return str(name).strip().casefold()
+
+
+def in_order(frame: pd.DataFrame, names: Sequence[Any]) -> pd.DataFrame:
+    """Returns the columns with these names, whatever their order, case or spacing."""
+    found = {_key(name): name for name in frame.columns}
+    matched = [name if name in frame else found.get(_key(name)) for name in names]
+    if missing := [n for n, match in zip(names, matched, strict=True) if match is None]:
+        raise ValueError(
+            f"Expected the columns seen in `fit`, but {missing} are missing. "
+            f"Received: {list(frame.columns)}."
+        )
+    return frame[matched].set_axis(list(names), axis=1)
+
+
+class TableEncoder:
+    """Learns from `frame` how to read each column.
+
+    Attributes:
+        kinds: For each column, `"number"`, `"date"`, `"category"` or `"ignored"`.
+    """
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        if frame.columns.has_duplicates:
+            twice = list(frame.columns[frame.columns.duplicated()])
+            raise ValueError(
+                f"Column names must differ. Received more than one {twice}."
+            )
+        self.kinds = {name: cells.kind_of(frame[name]) for name in frame}
+        if set(self.kinds.values()) == {cells.IGNORED}:
+            raise ValueError(
+                f"Expected a column of numbers, dates or categories. Received only "
+                f"ids or free text: {list(frame.columns)}."
+            )
+        # Float32 would lose a small variation on a large offset, as in timestamps.
+        numbers = pd.DataFrame(self._numbers(frame))
+        low, spread = numbers.min(), numbers.max() - numbers.min()
+        self._offsets = low.where(low.abs() > 1000 * spread, 0).to_numpy()
+        self._one_hot = None
+        if cells.CATEGORY in self.kinds.values():
+            self._one_hot = OneHotEncoder(
+                sparse_output=False,
+                dtype="float32",
+                handle_unknown="infrequent_if_exist",
+                min_frequency=2 + len(frame) // 5000,
+                max_categories=MAX_CATEGORIES,
+            ).fit(self._categories(frame))
+
+    def _numbers(self, frame: pd.DataFrame) -> np.ndarray:
+        readers = {cells.NUMBER: cells.as_numbers, cells.DATE: cells.as_days}
+        read = [
+            readers[k](frame[name]) for name, k in self.kinds.items() if k in readers
+        ]
+        return np.column_stack([np.empty((len(frame), 0)), *read])
+
+    def _categories(self, frame: pd.DataFrame) -> np.ndarray:
+        names = [name for name, kind in self.kinds.items() if kind == cells.CATEGORY]
+        return np.column_stack([cells.as_text(frame[name]) for name in names])
+
+    def transform(self, frame: pd.DataFrame) -> np.ndarray:
+        """Returns the numbers and dates, then one 0/1 column for each category."""
+        frame = in_order(frame, list(self.kinds))
+        parts = [self._numbers(frame) - self._offsets]
+        if self._one_hot:
+            parts.append(self._one_hot.transform(self._categories(frame)))
+        return np.hstack(parts, dtype="float32")

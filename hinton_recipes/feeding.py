@@ -1,0 +1,162 @@
+"""Hands our own batches to `model.fit`, as each backend takes them fastest."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+from keras import tree
+
+from hinton_recipes import replicas
+from hinton_recipes.backend import TENSORFLOW, Tensor
+
+if TENSORFLOW:
+    import tensorflow as tf
+
+# Starts a series of NumPy batches from its beginning.
+Batches = Callable[[], Iterator[Any]]
+
+
+def compile_options(steps: int, epochs: int, dense_parameters: int) -> dict[str, Any]:
+    """Returns the `compile` arguments under which training runs fastest.
+
+    Args:
+        steps: In an epoch. Fused steps must divide it, or an epoch overshoots.
+        epochs: In the run.
+        dense_parameters: A dense model's size, or 0 for a convolutional one, which
+            XLA slows down on a CPU.
+    """
+    if replicas.count() > 1:
+        return {}  # Fused steps crash `fit` under mirrored strategies.
+    # TensorFlow warns of retracing unless each trace is called a dozen times.
+    most = min(16, max(1, steps * epochs // 12))
+    fused = max(n for n in range(1, most + 1) if steps % n == 0)
+    # XLA fuses Adam's passes over the weights. That pays for compiling only if they
+    # are too many for the processor's cache, and the run is long.
+    worth_compiling = (dense_parameters - 7e5) * steps * epochs > 5e8
+    return {"steps_per_execution": fused, "jit_compile": worth_compiling or "auto"}
+
+
+def _peek(read: Batches) -> tuple[Any, Batches]:
+    """Returns the first batch, and a `read` that does not fetch it again."""
+    batches = read()
+    first = next(batches)
+    begun = [itertools.chain([first], batches)]
+    return first, lambda: begun.pop() if begun else read()
+
+
+def _dataset(read: Batches, count: int | None, shape: Callable[[Any], Any]) -> Any:
+    """Returns a data set of what `read` yields: `count` items, or endless.
+
+    `Dataset.from_generator` would change the whole process's allocator settings.
+    """
+    first, read = _peek(read)
+    parts, tickets = tree.flatten(first), itertools.count()
+    opened: dict[int, Iterator[Any]] = {}
+
+    def begin() -> np.int64:
+        # `fit` abandons iterators, which may go on prefetching for a moment.
+        opened.clear()
+        opened[ticket := next(tickets)] = read()
+        return np.int64(ticket)
+
+    def fetch(ticket: int) -> list[np.ndarray]:
+        return tree.flatten(next(opened.get(int(ticket), iter([first]))))
+
+    def item(ticket: Tensor) -> Any:
+        found = tf.numpy_function(fetch, [ticket], [a.dtype for a in parts])
+        found = list(map(tf.ensure_shape, found, map(shape, parts)))
+        return tree.pack_sequence_as(first, found)
+
+    def items(_: Tensor) -> Any:
+        ticket = tf.ensure_shape(tf.numpy_function(begin, [], "int64"), ())
+        return tf.data.Dataset.from_tensors(ticket).repeat(count).map(item)
+
+    options = tf.data.Options()
+    # Each worker takes its own part of every batch.
+    shard = tf.data.experimental.AutoShardPolicy.DATA
+    options.experimental_distribute.auto_shard_policy = shard
+    length = tf.data.experimental.assert_cardinality(count or -1)
+    return tf.data.Dataset.range(1).flat_map(items).apply(length).with_options(options)
+
+
+class _InOrder(keras.utils.PyDataset):
+    """Hands `evaluate`, which reads in order, the batches that `read` yields."""
+
+    def __init__(self, read: Batches, count: int) -> None:
+        super().__init__()
+        self._read, self._next, self._count = read, 0, count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int) -> Any:
+        if index == 0 or index != self._next:
+            self._batches = itertools.islice(self._read(), index, None)
+        self._next = index + 1
+        return next(self._batches)
+
+
+@contextlib.contextmanager
+def _undivided_evaluation() -> Iterator[list[keras.callbacks.Callback]]:
+    """Yields what lets JAX evaluate a batch that its devices cannot share equally."""
+    if (distribution := keras.distribution.distribution()) is None:
+        yield []
+        return
+    use = keras.distribution.set_distribution
+
+    class Undivided(keras.callbacks.Callback):
+        def on_test_begin(self, logs: Any = None) -> None:
+            use(None)
+
+        def on_test_end(self, logs: Any = None) -> None:
+            use(distribution)
+
+    try:
+        yield [Undivided()]
+    finally:
+        use(distribution)
+
+
+def finite(read: Batches, count: int) -> Any:
+    """Returns `count` batches, of which the last may be short, for `evaluate`."""
+    if TENSORFLOW:
+        return _dataset(read, count, lambda array: (None, *array.shape[1:]))
+    return _InOrder(read, count)
+
+
+def _endless(read: Batches) -> Any:
+    first, read = _peek(read)
+    # Each trip from `tf.data` into Python costs as much as a small step.
+    size = sum(array.nbytes for array in tree.flatten(first))
+    group = max(1, min(16, 2**22 // size))
+
+    def groups() -> Iterator[Any]:
+        batches = read()
+        while True:
+            yield tree.map_structure(
+                lambda *parts: np.stack(parts), *itertools.islice(batches, group)
+            )
+
+    return _dataset(groups, None, np.shape).prefetch(1).unbatch()
+
+
+def fit(
+    model: keras.Model, batches: Batches, callbacks: list[Any], **kwargs: Any
+) -> keras.callbacks.History:
+    """Calls `model.fit` on an endless series of equally shaped batches.
+
+    `fit` cannot be left to batch arrays itself: on TensorFlow it uses one
+    order for every epoch and every seed, and on JAX it ignores the seed.
+    """
+    x = _endless(batches) if TENSORFLOW else batches()
+    with _undivided_evaluation() as ours:
+        return model.fit(x, callbacks=[*callbacks, *ours], shuffle=False, **kwargs)
+
+
+def evaluate(model: keras.Model, batches: Any) -> dict[str, float]:
+    """Calls `model.evaluate` on `finite` batches."""
+    with _undivided_evaluation() as ours:
+        return model.evaluate(batches, callbacks=ours, verbose=0, return_dict=True)

@@ -1,0 +1,96 @@
+"""What the distribution strategy in scope asks of us."""
+
+import contextlib
+import json
+import math
+import os
+from typing import Any
+
+import keras
+import numpy as np
+from keras import tree
+
+from hinton_recipes.backend import TENSORFLOW
+
+if TENSORFLOW:
+    import tensorflow as tf
+
+NO_PARAMETER_SERVERS = (
+    "Keras 3 cannot train with parameter servers. Use "
+    "`hr.distribute.MultiWorkerMirroredStrategy`, with workers only."
+)
+
+
+def scope_of(model: keras.Model) -> contextlib.AbstractContextManager[Any]:
+    """Returns the scope of the strategy that `model` was made under."""
+    if TENSORFLOW and not tf.distribute.has_strategy():
+        return model.distribute_strategy.scope()
+    return contextlib.nullcontext()
+
+
+def count() -> int:
+    """Returns how many replicas share each batch."""
+    if not TENSORFLOW:
+        distribution = keras.distribution.distribution()
+        return distribution.num_model_replicas if distribution else 1
+    strategy = tf.distribute.get_strategy()
+    if isinstance(strategy, tf.distribute.ParameterServerStrategy):
+        raise ValueError(NO_PARAMETER_SERVERS)
+    if type(strategy) is tf.distribute.MultiWorkerMirroredStrategy:
+        raise ValueError(
+            "Keras 3's `fit` fails under TensorFlow's `MultiWorkerMirroredStrategy`. "
+            "Use `hr.distribute.MultiWorkerMirroredStrategy`, which mends that."
+        )
+    return strategy.num_replicas_in_sync
+
+
+def divisible(batch_size: int) -> int:
+    """Returns the next batch size that the replicas can share equally."""
+    return math.ceil(batch_size / count()) * count()
+
+
+def configuration() -> dict[str, Any]:
+    """Returns the cluster, and this process's task in it, from `TF_CONFIG`."""
+    return {"cluster": {}, "task": {}} | json.loads(os.environ.get("TF_CONFIG") or "{}")
+
+
+def is_chief() -> bool:
+    """Returns whether this process is the one that writes logs."""
+    config = configuration()
+    first, task = "chief" if "chief" in config["cluster"] else "worker", config["task"]
+    return (task.get("type", first), int(task.get("index", 0))) == (first, 0)
+
+
+def several_workers() -> bool:
+    """Returns whether other processes train the same model."""
+    return TENSORFLOW and isinstance(
+        tf.distribute.get_strategy(), tf.distribute.MultiWorkerMirroredStrategy
+    )
+
+
+def _bytes_from_chief(content: bytes) -> bytes:
+    # Collectives carry words, so the length goes first and the end is padded.
+    padded = len(content).to_bytes(8) + content + bytes(-len(content) % 4)
+    words, strategy = np.frombuffer(padded, "int32"), tf.distribute.get_strategy()
+    offered = strategy.experimental_distribute_values_from_function(
+        lambda at: tf.constant(words[:1] if at.replica_id_in_sync_group else words)
+    )
+    received = strategy.gather(offered, axis=0).numpy().tobytes()
+    return received[8 : 8 + int.from_bytes(received[:8])]
+
+
+def from_chief(value: Any) -> Any:
+    """Returns the chief's `value`, which JSON can write. Every worker must call it."""
+    if not several_workers():
+        return value
+    return json.loads(_bytes_from_chief(json.dumps(value).encode()))
+
+
+def rows_from_chief(rows: Any) -> Any:
+    """Returns the chief's structure of arrays. Every worker must call it."""
+
+    def receive(array: np.ndarray) -> np.ndarray:
+        received = np.frombuffer(_bytes_from_chief(array.tobytes()), array.dtype)
+        return received.reshape(-1, *array.shape[1:])
+
+    return tree.map_structure(receive, rows) if several_workers() else rows

@@ -1,0 +1,193 @@
+"""Searches around a plan with keras-tuner."""
+
+import contextlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import keras
+import keras_tuner
+
+from hinton_recipes import building, checks, fitting, replicas, rules, stacks, training
+from hinton_recipes.callbacks.planned import of_kind
+from hinton_recipes.data import reading
+from hinton_recipes.planning import architecture
+from hinton_recipes.plans import Plan
+
+
+def _choice(hp: Any, name: str, planned: Any, others: Iterable[Any]) -> Any:
+    # Choices, since a grid over a range would not contain the planned value.
+    values = sorted({planned, *others})
+    return hp.Choice(name, values, default=planned)
+
+
+def _units(hp: Any, plan: Plan) -> tuple[int, ...]:
+    depth, width = len(plan.units), plan.units[0]
+    inputs, outputs = architecture.dense_inputs(plan), len(plan.targets.mean)
+    parameters = rules.min_parameters(plan.num_examples, plan.effort)
+    narrowest = stacks.width_for(parameters, inputs, outputs, depth)
+    widths = [size for size in (width // 2, width * 2) if size >= min(narrowest, width)]
+    chosen = (
+        _choice(hp, "depth", depth, (depth + 1, depth + 2)),
+        _choice(hp, "width", width, widths),
+    )
+    return plan.units if chosen == (depth, width) else (chosen[1],) * chosen[0]
+
+
+def _fresh(metrics: Sequence[Any] | None) -> list[Any] | None:
+    """Returns copies of `metrics`, whose variables belong to the scope now open."""
+    if metrics is None:
+        return None
+    return [
+        m.from_config(m.get_config()) if isinstance(m, keras.Metric) else m
+        for m in metrics
+    ]
+
+
+class RecipeHyperModel(keras_tuner.HyperModel):
+    """A search space around a plan, within the rules. Its defaults are the plan.
+
+    The hyperparameters are `depth`, `width`, `dropout`, `input_dropout`,
+    `learning_rate`, `pretrain`, `corruption` and, for a classifier with unlabelled
+    rows, `consistency`. Fix or narrow them through the tuner's `hyperparameters=`.
+
+    A trial runs every stage of `hr.train`. It is scored, and saved for
+    `get_best_models`, as the finished and calibrated model.
+
+    Args:
+        plan: From `hr.plan`.
+        loss: As in `hr.train`.
+        metrics: As in `hr.train`. An objective that Keras knows by name, such as
+            `"val_auc"`, need not be listed.
+        **kwargs: For `keras_tuner.HyperModel`.
+
+    Example:
+
+    >>> import hinton_recipes as hr
+    >>> plan = hr.plan([[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1])
+    >>> hp = keras_tuner.HyperParameters()
+    >>> depth = hp.Fixed("depth", 5)
+    >>> len(RecipeHyperModel(plan).get_plan(hp).units)
+    5
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        *,
+        loss: Any = None,
+        metrics: Sequence[Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        building.check_plan(plan)
+        self.plan, self.loss, self.metrics = plan, loss, metrics
+
+    def get_plan(self, hp: keras_tuner.HyperParameters) -> Plan:
+        """Returns the plan that a trial's hyperparameters stand for."""
+        plan, rate = self.plan, self.plan.learning_rate
+        others = {
+            "dropout": (0.05, 0.1, 0.2, 0.3, 0.45),
+            "input_dropout": (0.0, 0.05, round(plan.input_dropout * 0.75 + 0.15, 2)),
+            "learning_rate": (rate / 2, rate * 2, rate * 4),
+        }
+        if plan.num_unlabeled and plan.task == "classification":
+            others["consistency"] = (0.0, 0.5, 1.0, 2.0, 4.0)
+        chosen: dict[str, Any] = {"units": _units(hp, plan)}
+        for name, values in others.items():
+            chosen[name] = _choice(hp, name, float(getattr(plan, name)), values)
+        chosen["pretrain"] = bool(hp.Boolean("pretrain", default=plan.pretrain))
+        # As text, since the values of one choice must all have one type.
+        planned = "auto" if plan.corruption is None else str(plan.corruption)
+        corruption = _choice(hp, "corruption", planned, ("0.15", "0.3", "0.6"))
+        chosen["corruption"] = None if corruption == "auto" else float(corruption)
+        return plan.replace(
+            **{k: v for k, v in chosen.items() if v != getattr(plan, k)}
+        )
+
+    def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
+        """Returns the compiled, untrained model of a trial."""
+        plan = self.get_plan(hp)
+        model = building.build(plan, loss=self.loss, metrics=_fresh(self.metrics))
+        # The tuner loads checkpoints, which hold the optimizer's state too.
+        model.optimizer.build(model.trainable_variables)
+        return model
+
+    def _objectives(self, tuner: Any) -> tuple[Any, list[Any] | None]:
+        """Returns the loss, and metrics that include the tuner's objective."""
+        if tuner is None:
+            return self.loss, _fresh(self.metrics)
+        metrics = _fresh(tuner.metrics or self.metrics)
+        metrics = metrics or list(building.DEFAULT_METRICS[self.plan.task])
+        names = [
+            m if isinstance(m, str) else keras.metrics.get(m).name for m in metrics
+        ]
+        objective = tuner.oracle.objective
+        for one in getattr(objective, "objectives", [objective]):
+            name = one.name.removeprefix("val_")
+            if name not in names:
+                # If Keras does not know it, a callback may log it.
+                with contextlib.suppress(ValueError):
+                    keras.metrics.get(name)
+                    metrics.append(name)
+        return tuner.loss or self.loss, metrics
+
+    def fit(
+        self,
+        hp: keras_tuner.HyperParameters,
+        model: keras.Model,
+        x: Any,
+        y: Any = None,
+        unlabeled: Any = None,
+        validation_data: Any = None,
+        callbacks: Sequence[Any] = (),
+        verbose: Any = "auto",
+        *,
+        epochs: int | None = None,
+        initial_epoch: int = 0,
+        batch_size: int | None = None,
+        groups: Any = None,
+        steps_per_epoch: int | None = None,
+        sample_weight: Any = None,
+        class_weight: Any = None,
+    ) -> dict[str, float]:
+        """Runs a trial, and returns its metrics. `tuner.search` passes its arguments.
+
+        They are those of `hr.train`. `epochs` and `batch_size` replace the plan's.
+        """
+        checks.verbosity(verbose)
+        given = {"epochs": epochs, "batch_size": batch_size}
+        plan = self.get_plan(hp).replace(**{k: v for k, v in given.items() if v})
+        audio = plan.modality == "audio"
+        tuner = next((c.tuner for c in callbacks if hasattr(c, "tuner")), None)
+        # The tuner's checkpoint would keep an epoch from before calibration.
+        checkpoints = [c for c in callbacks if hasattr(c, "objective")]
+        boards = of_kind(callbacks, keras.callbacks.TensorBoard)
+        with replicas.scope_of(model):
+            data = training.gather(
+                plan,
+                reading.read(x, y, sample_weight, audio=audio, steps=steps_per_epoch),
+                reading.read_unlabeled(unlabeled, audio, x),
+                training.read_validation(validation_data, x, audio),
+                groups,
+                class_weight,
+            )
+            loss, metrics = self._objectives(tuner)
+            history = fitting.fit(
+                model,
+                plan,
+                data,
+                loss=loss,
+                metrics=metrics,
+                callbacks=[c for c in callbacks if c not in checkpoints],
+                verbose=verbose,
+                log_dir=boards[0].log_dir if boards else None,
+                initial_epoch=initial_epoch,
+            )
+            logs = {name: values[-1] for name, values in history.history.items()}
+            if data.validation:
+                scores = fitting.evaluate(model, plan, data.validation)
+                logs |= {f"val_{name}": value for name, value in scores.items()}
+            for checkpoint in checkpoints:
+                checkpoint.set_model(model)
+                checkpoint.on_epoch_end(plan.epochs - 1, logs)
+        return logs

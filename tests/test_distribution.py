@@ -1,0 +1,158 @@
+"""One device, two devices and two worker processes give the same result."""
+
+import contextlib
+import json
+import pathlib
+import socket
+import subprocess
+import sys
+
+import keras
+import numpy as np
+import pytest
+from cases import KINDS, accuracy, bars, blobs, predict, quick, small
+
+import hinton_recipes as hr
+from hinton_recipes import feeding
+
+NO_NOISE = {"dropout": 0, "input_dropout": 0, "corruption": 0, "augment": False}
+# Adam turns a rounding error in a gradient near zero into a whole step.
+GENTLE = {"learning_rate": 1e-3, "epochs": 2, "rows_per_epoch": 128}
+
+
+class Counted(keras.metrics.Sum):
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        super().update_state(keras.ops.ones_like(y_pred[:, 0]))
+
+
+@pytest.mark.parametrize("make", [blobs, bars])
+def test_two_devices_match_one_when_they_cannot_divide_the_rows(make, two_devices):
+    x, y = make(271)
+    plan = hr.plan(x[:101], y[:101], x[140:], seed=0)
+    plan = small(plan, **NO_NOISE, **GENTLE, pretrain_steps=4)
+    assert plan.pretrain
+    assert plan.consistency
+
+    def run(scope):
+        with scope:
+            return hr.train(
+                *(x[:101], y[:101], x[140:], plan, (x[101:140], y[101:140])),
+                metrics=[Counted(name="rows")],
+                verbose=0,
+            )
+
+    one, two = run(contextlib.nullcontext()), run(two_devices.scope())
+
+    np.testing.assert_allclose(predict(two, x), predict(one, x), atol=1e-4)
+    for name in ("loss", "val_loss"):
+        found, wanted = two.history.history[name], one.history.history[name]
+        np.testing.assert_allclose(found, wanted, atol=1e-5)
+    assert two.history.history["val_rows"] == [39, 39]
+
+
+def test_pretraining_on_two_devices_matches_one(two_devices):
+    x, _ = blobs(101)
+
+    def run(scope):
+        with scope:
+            model = hr.models.dropout_mlp((6,), 3, units=[8, 8, 8], seed=0)
+            hr.pretrain(model, x, epochs=1, corruption=0, verbose=0, seed=0)
+        return model.get_weights()
+
+    for a, b in zip(
+        run(contextlib.nullcontext()), run(two_devices.scope()), strict=True
+    ):
+        np.testing.assert_allclose(a, b, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["table", "image", "audio"])
+def test_replicas_given_the_same_rows_draw_different_noise(kind, mirrored):
+    x, y, planned = KINDS[kind]()
+    with mirrored.scope():
+        model = hr.build(small(hr.plan(x, y, **planned)))
+
+    outputs = mirrored.run(lambda: model(x[:8].astype("float32"), training=True))
+
+    assert not np.allclose(*outputs.values, atol=1e-7, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["table", "image", "audio", "forecast"])
+def test_every_stage_compiles_under_xla_in_bfloat16(kind, policy, monkeypatch, tf):
+    x, y, planned = KINDS[kind]()
+    policy("mixed_bfloat16")
+    fit, seen = keras.Model.fit, []
+
+    def spy(model, batches, **kwargs):
+        specs = keras.tree.flatten(batches.element_spec)
+        seen.append(
+            model.jit_compile and all(s.shape.is_fully_defined() for s in specs)
+        )
+        return fit(model, batches, **kwargs)
+
+    monkeypatch.setattr(feeding, "compile_options", lambda *_: {"jit_compile": True})
+    monkeypatch.setattr(keras.Model, "fit", spy)
+    plan = small(hr.plan(x, y, x, **planned), epochs=2, rows_per_epoch=256)
+    plan = plan.replace(filters=plan.filters[:1], units=(16,))
+    model = hr.train(x, y, x, plan, verbose=0)
+
+    assert len(seen) > 1
+    assert all(seen)
+    assert model.output.dtype == "float32"
+    assert np.isfinite(predict(model, x)).all()
+
+
+def test_few_label_training_works_in_float16(policy):
+    x, y = blobs(400)
+    policy("mixed_float16")
+
+    model = quick(x[:60] * 1e5, y[:60], x[60:] * 1e5)
+
+    assert accuracy(model, x * 1e5, y) > 0.97
+
+
+def test_without_a_cluster_the_strategy_is_the_default(tf, monkeypatch):
+    monkeypatch.delenv("TPU_NAME", raising=False)
+    monkeypatch.delenv("TF_CONFIG", raising=False)
+    monkeypatch.delattr(tf.distribute.cluster_resolver, "TPUClusterResolver")
+
+    assert hr.distribute.get_strategy() is tf.distribute.get_strategy()
+
+
+def test_parameter_servers_are_refused_with_the_alternative(tf, monkeypatch):
+    cluster = {"worker": ["127.0.0.1:1"], "ps": ["127.0.0.1:2"]}
+    monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": cluster}))
+
+    with pytest.raises(ValueError, match="MultiWorkerMirroredStrategy"):
+        hr.distribute.get_strategy()
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return f"127.0.0.1:{server.getsockname()[1]}"
+
+
+def test_two_workers_agree_share_the_rows_and_log_once(tf, tmp_path, monkeypatch):
+    cluster, workers = {"worker": [free_address(), free_address()]}, []
+    for index in range(2):
+        task = {"type": "worker", "index": index}
+        monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": cluster, "task": task}))
+        (tmp_path / str(index)).mkdir()
+        script = pathlib.Path(__file__).with_name("child_worker.py")
+        workers.append(
+            subprocess.Popen([sys.executable, script], cwd=tmp_path / str(index))
+        )
+    try:
+        assert [worker.wait(timeout=240) for worker in workers] == [0, 0]
+    finally:
+        for worker in workers:
+            worker.kill()
+
+    chief, other = (json.loads((tmp_path / n / "found.json").read_text()) for n in "01")
+    for key in ("plan", "weights", "plain_weights", "val_rows"):
+        assert chief[key] == other[key]
+    assert chief["accuracy"] > 0.95
+    assert chief["plain_losses"][-1] < chief["plain_losses"][0]
+    assert chief["val_rows"] == 11
+    assert len(chief["first_rows"]) == len(other["first_rows"]) == 16
+    assert not set(chief["first_rows"]) & set(other["first_rows"])
+    assert [(tmp_path / n / "logs").exists() for n in "01"] == [True, False]
