@@ -19,24 +19,32 @@ if TENSORFLOW:
 Batches = Callable[[], Iterator[Any]]
 
 
+def fused_steps(steps: int, epochs: int) -> int:
+    """Returns how many of an epoch's `steps` one device runs between callbacks."""
+    # TensorFlow warns of retracing unless each trace is called a dozen times.
+    most = min(16, max(1, steps * epochs // 12))
+    # An epoch overshoots unless they divide it.
+    return max(n for n in range(1, most + 1) if steps % n == 0)
+
+
 def compile_options(steps: int, epochs: int, dense_parameters: int) -> dict[str, Any]:
     """Returns the `compile` arguments under which training runs fastest.
 
     Args:
-        steps: In an epoch. Fused steps must divide it, or an epoch overshoots.
+        steps: In an epoch.
         epochs: In the run.
         dense_parameters: A dense model's size, or 0 for a convolutional one, which
             XLA slows down on a CPU.
     """
     if replicas.count() > 1:
         return {}  # Fused steps crash `fit` under mirrored strategies.
-    # TensorFlow warns of retracing unless each trace is called a dozen times.
-    most = min(16, max(1, steps * epochs // 12))
-    fused = max(n for n in range(1, most + 1) if steps % n == 0)
     # XLA fuses Adam's passes over the weights. That pays for compiling only if they
     # are too many for the processor's cache, and the run is long.
     worth_compiling = (dense_parameters - 7e5) * steps * epochs > 5e8
-    return {"steps_per_execution": fused, "jit_compile": worth_compiling or "auto"}
+    return {
+        "steps_per_execution": fused_steps(steps, epochs),
+        "jit_compile": worth_compiling or "auto",
+    }
 
 
 def _peek(read: Batches) -> tuple[Any, Batches]:

@@ -4,6 +4,8 @@ from typing import Any
 
 import keras
 
+from hinton_recipes import feeding
+
 _WARM_UP = 0.1
 
 
@@ -28,6 +30,8 @@ class WarmUpAndDecay(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._ours: float | None = None
+        # Several replicas fuse no steps, but must follow the rates of one device.
+        self._run = feeding.fused_steps(self.params["steps"], self.epochs)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch = epoch
@@ -35,9 +39,9 @@ class WarmUpAndDecay(keras.callbacks.Callback):
             self._ours = self._rate()
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        if self._rate() != self._ours:
+        if batch % self._run or self._rate() != self._ours:
             return
-        middle = batch + self.model.steps_per_execution / 2
+        middle = batch + self._run / 2
         done = (self._epoch + middle / self.params["steps"]) / self.epochs
         share = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
         self.model.optimizer.learning_rate = self.peak * max(share, 0.0)

@@ -110,6 +110,13 @@ def test_what_could_be_read_two_ways_is_refused_by_name(column, write, message):
         TableEncoder(frame)
 
 
+def test_recurring_amounts_are_also_categories_unless_they_are_pixels():
+    fees = np.r_[np.zeros(3000), np.repeat(np.arange(1, 21) * 7.5, 20)]
+
+    assert encoded(pd.DataFrame(fees)).shape[1] == 1 + 21
+    assert encoded(pd.DataFrame(np.tile(fees[:, None], 40))).shape[1] == 40
+
+
 def test_seconds_on_a_huge_offset_survive_float32():
     frame = pd.DataFrame({"at": 1.7e9 + np.arange(50.0)})
 

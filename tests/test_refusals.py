@@ -29,6 +29,7 @@ CASES = {
     "`effort` must be": {"x": X, "y": Y, "effort": "quick"},
     "one key for each class": {"x": X, "y": Y, "class_weight": {"0": 1, "1": 2}},
     "non-negative": {"x": X, "y": Y, "sample_weight": -np.ones(60)},
+    "above zero": {"x": X, "y": Y, "sample_weight": np.zeros(60)},
     "leave out `y`": {"x": Batches(X, Y), "y": Y},
     "two or more groups": {"x": X, "y": Y, "groups": np.zeros(60)},
     "`groups=` again": {"x": X, "y": Y, "plan": hr.plan(X, Y, groups=np.arange(60))},

@@ -58,7 +58,7 @@ def test_a_grid_starts_from_the_plan_and_the_best_model_is_the_one_scored(tmp_pa
 
     search.search(**DATA)
 
-    first = search.oracle.trials["0000"].hyperparameters
+    first = next(iter(search.oracle.trials.values())).hyperparameters
     assert search.hypermodel.get_plan(first) == PLAN
     found = search.get_best_models()[0].predict(X[300:], verbose=0)
     best = search.oracle.get_best_trials()[0]

@@ -158,6 +158,8 @@ def read(
         source = datasets.stream(x, name, steps, convert)
     if not (source and source.num_rows and tree.flatten(source.first)[0].size):
         raise ValueError(f"`{name}` must have rows and columns. Received: no values.")
+    if sample_weight is not None and not np.any(sample_weight):
+        raise ValueError("`sample_weight` needs a weight above zero. Received: none.")
     return source
 
 

@@ -40,4 +40,7 @@ def average(networks: list[keras.Model], plan: Plan) -> keras.Model:
     model = keras.Model(inputs, outputs, name="recipes")
     optimizer = keras.optimizers.Adam(float(networks[0].optimizer.learning_rate))
     model.compile(optimizer, **building.compile_arguments(plan, None, None))
+    model.optimizer.build(
+        model.trainable_variables
+    )  # Or loading would warn of its state.
     return model

@@ -11,7 +11,7 @@ from sklearn import base, utils
 from sklearn.utils import multiclass, validation
 
 from hinton_recipes import backend, planning, training
-from hinton_recipes.data import reading, sources
+from hinton_recipes.data import reading
 from hinton_recipes.estimators import averaging, tables
 
 
@@ -122,11 +122,14 @@ class _Recipe(base.BaseEstimator):
 
     def _predict(self, X: Any) -> np.ndarray:
         x = self.transform_inputs(X)
-        rows = sources.Mapped(reading.read(x, labeled=False), self.model_)
+        chunks = reading.read(x, labeled=False).chunks()
+        return np.vstack([self._outputs(chunk) for (chunk,) in chunks], dtype="float64")
+
+    def _outputs(self, x: np.ndarray) -> np.ndarray:
+        # Rows past the last full block of a matrix product are rounded differently.
+        padded = np.pad(x, [(0, -len(x) % 96), (0, 0)])
         # Eagerly, since tracing takes longer than most tables do.
-        return np.vstack(
-            [backend.to_numpy(y) for (y,) in rows.chunks()], dtype="float64"
-        )
+        return backend.to_numpy(self.model_(padded))[: len(x)]
 
 
 def _check_targets(y: Any) -> None:

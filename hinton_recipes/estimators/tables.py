@@ -29,6 +29,22 @@ def in_order(frame: pd.DataFrame, names: Sequence[Any]) -> pd.DataFrame:
     return frame[matched].set_axis(list(names), axis=1)
 
 
+def _with_set_amounts(numbers: pd.DataFrame) -> list[int]:
+    """Returns the columns that mostly hold one value, and otherwise recurring ones.
+
+    Such amounts (fees, allowances) often mean more as codes than by their size.
+    """
+    found, inputs = [], 0
+    for position in numbers:
+        counts = numbers[position].value_counts().to_numpy()
+        varied = 10 < len(counts) <= 2 * MAX_CATEGORIES
+        if varied and counts[0] > 0.75 * counts.sum() and counts[1:].mean() >= 10:
+            found.append(position)
+            inputs += len(counts)
+    # Many such columns are pixels or counts, whose sizes do matter.
+    return found if inputs <= 4 * MAX_CATEGORIES else []
+
+
 class TableEncoder:
     """Learns from `frame` how to read each column.
 
@@ -52,15 +68,15 @@ class TableEncoder:
         numbers = pd.DataFrame(self._numbers(frame))
         low, spread = numbers.min(), numbers.max() - numbers.min()
         self._offsets = low.where(low.abs() > 1000 * spread, 0).to_numpy()
-        self._one_hot = None
-        if cells.CATEGORY in self.kinds.values():
+        self._amounts, self._one_hot = _with_set_amounts(numbers), None
+        if self._amounts or cells.CATEGORY in self.kinds.values():
             self._one_hot = OneHotEncoder(
                 sparse_output=False,
                 dtype="float32",
                 handle_unknown="infrequent_if_exist",
                 min_frequency=2 + len(frame) // 5000,
                 max_categories=MAX_CATEGORIES,
-            ).fit(self._categories(frame))
+            ).fit(self._categories(frame, numbers.to_numpy()))
 
     def _numbers(self, frame: pd.DataFrame) -> np.ndarray:
         readers = {cells.NUMBER: cells.as_numbers, cells.DATE: cells.as_days}
@@ -69,14 +85,17 @@ class TableEncoder:
         ]
         return np.column_stack([np.empty((len(frame), 0)), *read])
 
-    def _categories(self, frame: pd.DataFrame) -> np.ndarray:
+    def _categories(self, frame: pd.DataFrame, numbers: np.ndarray) -> np.ndarray:
         names = [name for name, kind in self.kinds.items() if kind == cells.CATEGORY]
-        return np.column_stack([cells.as_text(frame[name]) for name in names])
+        amounts = pd.DataFrame(numbers[:, self._amounts].astype("float32"))
+        columns = [*(frame[name] for name in names), *(amounts[n] for n in amounts)]
+        return np.column_stack(list(map(cells.as_text, columns)))
 
     def transform(self, frame: pd.DataFrame) -> np.ndarray:
         """Returns the numbers and dates, then one 0/1 column for each category."""
         frame = in_order(frame, list(self.kinds))
-        parts = [self._numbers(frame) - self._offsets]
+        numbers = self._numbers(frame)
+        parts = [numbers - self._offsets]
         if self._one_hot:
-            parts.append(self._one_hot.transform(self._categories(frame)))
+            parts.append(self._one_hot.transform(self._categories(frame, numbers)))
         return np.hstack(parts, dtype="float32")

@@ -54,7 +54,7 @@ def _table(draft: Draft, data: Description) -> None:
         # Under less noise, very few labels can split look-alike classes wrongly.
         most = _between(math.log10(draft.num_examples), (2, 4), (0.35, most))
     draft.choose(reason, input_dropout=round(most * spare, 2))
-    rate = _between(spare, (0, 1), (0.2, 0.1))
+    rate = _between(spare, (0, 1), (0.15 if draft.task == "regression" else 0.25, 0.1))
     draft.choose("in place of any weight penalty", dropout=rate)
     if draft.task == "classification":
         _smoothing(draft, 0.1)

@@ -77,6 +77,9 @@ def choose(draft: Draft, data: Description, split: str) -> None:
     passes = _MAX_PASSES[draft.effort] / (2.5 if draft.sample_rate else 1)
     if is_table and has_rare_class(draft.targets, draft.task):
         passes /= 3  # Its few rows are memorized that much sooner.
+    elif is_table and draft.task == "regression":
+        # Exact values take many steps to fit, however few the rows.
+        passes *= np.clip(min(4000 / rows, rows / 200), 1, 4)
     wanted = passes * max(rows, _FEWEST_ROWS)
     if draft.consistency:
         affordable /= 1 + _UNLABELED_PER_LABELED
