@@ -17,17 +17,19 @@ import pathlib, keras, numpy as np, hinton_recipes
 for path in pathlib.Path().glob("*.keras"):
     x, y, wanted = np.load(path.with_suffix(".npz")).values()
     model = keras.saving.load_model(path, safe_mode=True)
-    np.testing.assert_allclose(model(x), wanted, 1e-3, 1e-4, err_msg=path.stem)
-    model.train_on_batch(x, y)
-    assert np.isfinite(model(x)).all() and not np.array_equal(model(x), wanted)
+    found = model.predict_on_batch(x)
+    np.testing.assert_allclose(found, wanted, 1e-3, 1e-4, err_msg=path.stem)
+    before = model.get_layer("logits").get_weights()[0]
+    assert np.isfinite(model.train_on_batch(x, y)).all()
+    assert not np.array_equal(model.get_layer("logits").get_weights()[0], before)
     print(path.stem)
 """
 SERVE = """
 import pathlib, sys, numpy as np, tensorflow as tf
 for path in pathlib.Path().glob("*.npz"):
     x, _, wanted = np.load(path).values()
-    served = tf.saved_model.load(path.stem).serve(x)
-    np.testing.assert_allclose(served, wanted, 1e-4, 1e-5, err_msg=path.stem)
+    saved = tf.saved_model.load(path.stem)
+    np.testing.assert_allclose(saved.serve(x), wanted, 1e-4, 1e-5, err_msg=path.stem)
     runner = tf.lite.Interpreter(f"{path.stem}.tflite").get_signature_runner()
     (found,) = runner(**dict.fromkeys(runner.get_input_details(), x)).values()
     np.testing.assert_allclose(found, wanted, 1e-3, 1e-4, err_msg=path.stem)
@@ -51,8 +53,8 @@ def models(tmp_path_factory):
     return folder, found
 
 
-@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
-def test_every_kind_of_model_reloads_and_goes_on_training(models, backend):
+def test_every_kind_of_model_reloads_on_the_other_backend_and_trains_on(models):
+    backend = "jax" if keras.backend.backend() == "tensorflow" else "tensorflow"
     pytest.importorskip(backend)
 
     printed = run_python("-c", RELOAD, cwd=models[0], KERAS_BACKEND=backend)

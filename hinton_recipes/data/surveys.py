@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from keras import tree
@@ -71,7 +72,7 @@ class Survey:
                 pool = [self._best(pool, sample_size)]
                 worst = pool[0][0].max()
         self.fingerprints, *labels = join(seen)
-        self.labels = labels[0] if labels else None
+        self.labels: Any = labels[0] if labels else None
         self.draws, self.sample = self._best(pool, sample_size)
         self.is_sorted = _drifts(np.array(means))
 

@@ -27,6 +27,8 @@ def _keeping_global_seed() -> Iterator[None]:
 
 class _Recipe(base.BaseEstimator):
     _task: str
+    _named: bool
+    _names: list[Any]
 
     def __init__(
         self,

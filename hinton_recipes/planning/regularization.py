@@ -69,9 +69,8 @@ def _frontend(draft: Draft) -> None:
         return
 
     def by_rows(few: float, many: float) -> float:
-        # Unlabelled rows regularize too, about as ten times the labels would.
-        rows = draft.num_examples * (10 if draft.consistency else 1)
-        return _between(math.log(rows), np.log([1000, _MANY_ROWS]), (few, many))
+        ends = np.log([1000, _MANY_ROWS])
+        return _between(math.log(draft.num_examples), ends, (few, many))
 
     draft.choose("small shifts; no mirroring or colour change", augment=True)
     reason = "on the frontend's features; more for fewer examples"
@@ -89,8 +88,7 @@ def _unlabeled(draft: Draft, data: Description) -> None:
         verdict = "the two are nothing alike"
     draft.choose(f"{counts}: {verdict}", pretrain=few)
     if few and draft.task == "classification":
-        weight = 2.0 if draft.modality == "table" else 1.0
-        draft.choose("one answer for an unlabelled row under noise", consistency=weight)
+        draft.choose("one answer for an unlabelled row under noise", consistency=2.0)
 
 
 def choose(draft: Draft, data: Description, augment: Any) -> None:

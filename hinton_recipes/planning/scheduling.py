@@ -60,6 +60,8 @@ def _validation(draft: Draft, split: str) -> None:
 def _pretraining(draft: Draft, data: Description) -> None:
     # A step of 128 rows for each layer costs about two such steps of the network.
     affordable = _whole_budget(draft) / architecture.flops_per_row(draft)
+    if draft.modality != "table":
+        affordable /= 5  # Convolutions gain little from it, and decode slowly.
     rows = max(draft.num_examples, data.num_unlabeled, 4000)
     steps = min(_PRETRAINING_SHARE * affordable / 2, 12 * rows) / 128
     groups = int(np.clip(steps / 4 / _STEP_GROUP, 1, 20))
