@@ -76,7 +76,9 @@ def _table(draft: Draft, data: Description) -> None:
         draft.choose("to follow sharp changes along one column", periodic_features=4)
     if size < _WIDE or draft.periodic_features:
         widths = _TABLE_UNITS
-    _choose_units(draft, widths[draft.effort], rules.MIN_HIDDEN_LAYERS)
+    # With few labels, further effort is better spent on steps than on width.
+    width = widths["standard" if data.has_few_labels else draft.effort]
+    _choose_units(draft, width, rules.MIN_HIDDEN_LAYERS)
 
 
 def _frontend(draft: Draft, data: Description, budget: float) -> None:

@@ -5,7 +5,7 @@ import functools
 
 import numpy as np
 
-from hinton_recipes import backend, layers
+from hinton_recipes import backend, layers, rules
 from hinton_recipes.data import columns, examples, named, neighbours, targets
 from hinton_recipes.data import modality as modalities
 from hinton_recipes.data.columns import Scaling
@@ -35,6 +35,11 @@ class Description:
                 self.unlabeled, self.shape, self.layout, audio, "unlabeled"
             )
             self.num_unlabeled = self.unlabeled.num_rows
+
+    @property
+    def has_few_labels(self) -> bool:
+        """Whether the unlabelled rows are worth using."""
+        return self.labeled.num_rows <= min(rules.FEW_LABELS, self.num_unlabeled)
 
     def _arranged(self, x: np.ndarray, modality: str) -> np.ndarray:
         """Returns `x` as it reaches the model's scaling layer."""

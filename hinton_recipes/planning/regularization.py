@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from hinton_recipes import rules
 from hinton_recipes.data.targets import has_rare_class
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
@@ -52,7 +51,7 @@ def _table(draft: Draft, data: Description) -> None:
     most = 0.15
     if draft.consistency:
         # Under less noise, very few labels can split look-alike classes wrongly.
-        most = _between(math.log10(draft.num_examples), (2, 4), (0.35, most))
+        most = _between(math.log10(draft.num_examples), (2, 3), (0.35, most))
     draft.choose(reason, input_dropout=round(most * spare, 2))
     rate = _between(spare, (0, 1), (0.15 if draft.task == "regression" else 0.25, 0.1))
     draft.choose("in place of any weight penalty", dropout=rate)
@@ -82,7 +81,7 @@ def _frontend(draft: Draft) -> None:
 
 def _unlabeled(draft: Draft, data: Description) -> None:
     counts = f"{draft.num_examples:,} labelled, {draft.num_unlabeled:,} unlabelled rows"
-    few = draft.num_examples <= min(rules.FEW_LABELS, data.num_unlabeled)
+    few = data.has_few_labels
     verdict = "labels are few" if few else "little to gain"
     if draft.num_unlabeled > data.num_unlabeled:
         verdict = "the two are nothing alike"
