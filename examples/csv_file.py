@@ -24,6 +24,8 @@ parser.add_argument("--encoding", help="as in pandas.read_csv")
 options = vars(parser.parse_args())
 path, target, task, effort = map(options.pop, ("path", "target", "task", "effort"))
 
+# By default pandas also takes "None", which may be a class, for a gap.
+options |= {"keep_default_na": False, "na_values": ["", "?", "NA", "N/A", "NaN"]}
 table = pd.read_csv(path, skipinitialspace=True, index_col=False, **options)
 names = {name.strip().casefold(): name for name in table.columns}
 if target.strip().casefold() not in names:

@@ -33,6 +33,19 @@ def _units(hp: Any, plan: Plan) -> tuple[int, ...]:
     return plan.units if chosen == (depth, width) else (chosen[1],) * chosen[0]
 
 
+def _corruption(hp: Any, plan: Plan) -> float | None:
+    # As text, since the values of one choice must all have one type.
+    planned = "auto" if plan.corruption is None else str(plan.corruption)
+    if any(one.name == "corruption" and not one.conditions for one in hp.space):
+        found = hp.get("corruption")  # The user's own.
+    else:
+        with hp.conditional_scope("pretrain", [True]):
+            found = (
+                _choice(hp, "corruption", planned, ("0.15", "0.3", "0.6")) or planned
+            )
+    return None if found == "auto" else float(found)
+
+
 def _fresh(metrics: Sequence[Any] | None) -> list[Any] | None:
     """Returns copies of `metrics`, whose variables belong to the scope now open."""
     if metrics is None:
@@ -92,14 +105,11 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         }
         if plan.num_unlabeled and plan.task == "classification":
             others["consistency"] = (0.0, 0.5, 1.0, 2.0, 4.0)
-        chosen: dict[str, Any] = {"units": _units(hp, plan)}
+        pretrain = bool(hp.Boolean("pretrain", default=plan.pretrain))
+        chosen: dict[str, Any] = {"pretrain": pretrain}
+        chosen |= {"corruption": _corruption(hp, plan), "units": _units(hp, plan)}
         for name, values in others.items():
             chosen[name] = _choice(hp, name, float(getattr(plan, name)), values)
-        chosen["pretrain"] = bool(hp.Boolean("pretrain", default=plan.pretrain))
-        # As text, since the values of one choice must all have one type.
-        planned = "auto" if plan.corruption is None else str(plan.corruption)
-        corruption = _choice(hp, "corruption", planned, ("0.15", "0.3", "0.6"))
-        chosen["corruption"] = None if corruption == "auto" else float(corruption)
         return plan.replace(
             **{k: v for k, v in chosen.items() if v != getattr(plan, k)}
         )
@@ -118,9 +128,7 @@ class RecipeHyperModel(keras_tuner.HyperModel):
             return self.loss, _fresh(self.metrics)
         metrics = _fresh(tuner.metrics or self.metrics)
         metrics = metrics or list(building.DEFAULT_METRICS[self.plan.task])
-        names = [
-            m if isinstance(m, str) else keras.metrics.get(m).name for m in metrics
-        ]
+        names = [getattr(m, "name", None) or getattr(m, "__name__", m) for m in metrics]
         objective = tuner.oracle.objective
         for one in getattr(objective, "objectives", [objective]):
             name = one.name.removeprefix("val_")
@@ -171,6 +179,11 @@ class RecipeHyperModel(keras_tuner.HyperModel):
                 groups,
                 class_weight,
             )
+            if tuner and not data.validation and "val_" in tuner.oracle.objective.name:
+                raise keras_tuner.errors.FatalValueError(
+                    "This plan holds no rows out, so trials cannot be scored. Pass "
+                    "`validation_data=`."
+                )
             loss, metrics = self._objectives(tuner)
             history = fitting.fit(
                 model,

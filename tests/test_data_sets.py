@@ -227,3 +227,39 @@ def test_folders_of_clips_of_different_lengths(tf, tmp_path):
     model = hr.train(folder, plan=plan, verbose=0)
 
     assert np.array_equal(predict(model, x[..., None]).argmax(axis=1), y)
+
+
+def test_a_py_dataset_that_draws_anew_each_epoch_loses_no_row():
+    class Rotating(Batches):
+        def on_epoch_end(self):
+            self.arrays = [self.arrays[0] + 10]
+
+    source = reading.read(Rotating(np.arange(10.0)[:, None]), labeled=False)
+
+    assert len(np.unique(next(source.batches(50, seed=0))[0])) == 50
+
+
+def test_a_rare_class_at_the_end_of_a_stream_is_spread_through_it(tiny_buffer):
+    x, y = blobs(3000)[0], np.arange(3000) >= 2940
+
+    batches = reading.read(Batches(x, y)).batches(1000, seed=0)
+
+    assert 8 < next(batches)[1].sum() < 35
+
+
+def test_rows_shuffled_within_classes_and_augmented_are_not_split(tf):
+    zeros, ones = (
+        tf.data.Dataset.from_tensor_slices((X[k == Y], Y[k == Y])) for k in (0, 1)
+    )
+    rows = zeros.shuffle(100).concatenate(ones.shuffle(100)).batch(20)
+    noisy = rows.map(lambda x, y: (x + tf.random.normal(tf.shape(x), 0, 0.01), y))
+
+    with pytest.raises(ValueError, match="validation_data"):
+        hr.train(noisy)
+
+
+@pytest.mark.parametrize("times", [1, 5])
+def test_a_finite_data_set_has_its_rows_counted_once_whatever_the_steps(tf, times):
+    rows = tf.data.Dataset.from_tensor_slices((X, Y)).repeat(times).batch(30)
+
+    assert hr.plan(rows, steps_per_epoch=2 * times).num_examples == 300

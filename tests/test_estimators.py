@@ -51,6 +51,9 @@ def encoded(frame):
 CHANGES = {
     "numbers as text": lambda t: t.assign(size=t["size"].astype(str)),
     "prices": lambda t: t.assign(size=t["size"].map(" ${:.2f}".format)),
+    "a unit": lambda t: t.assign(size=t["size"].map("{} kg".format)),
+    "spelled dates": lambda t: t.assign(picked=t["picked"].dt.strftime("%B %d, %Y")),
+    "a zone as text": lambda t: t.assign(picked=t["picked"].astype(str) + " 00:00 UTC"),
     "nullable types": lambda t: t.convert_dtypes(),
     "objects": lambda t: t.astype(object),
     "categories": lambda t: t.astype({"colour": "category"}),
@@ -74,7 +77,8 @@ def test_a_table_as_people_hold_it_reads_as_the_clean_one(change):
     clean, changed = table(), CHANGES[change](table())
 
     assert np.array_equal(encoded(changed), encoded(clean))
-    assert np.array_equal(TableEncoder(clean).transform(changed), encoded(clean))
+    if change != "a unit":  # Nothing says that the clean numbers were kilograms.
+        assert np.array_equal(TableEncoder(clean).transform(changed), encoded(clean))
 
 
 @pytest.mark.parametrize("gap", [None, np.nan, pd.NA, "", "?", " N/A"])
@@ -88,11 +92,30 @@ def test_every_spelling_of_a_gap_is_missing(gap):
     assert np.isnan(with_gaps(gap)[::7, :3]).all()
 
 
-def test_words_among_numbers_do_not_make_categories():
-    frame = table(3000).astype({"size": object})
-    frame.loc[::3, "size"] = "unknown"
+def test_words_among_numbers_are_kept_beside_them():
+    cells = pd.DataFrame({"rooms": [*map(str, range(1, 40)), "40+", "unknown"] * 3})
 
-    assert TableEncoder(frame).kinds["size"] == "number"
+    found = encoded(cells)
+
+    assert found[:39, 0].tolist() == list(range(1, 40))
+    assert found[38:41, 1:].tolist() == np.eye(3).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        *(
+            (name, np.arange(600) * 37, "number")
+            for name in ("bid", "PAID", "price_index")
+        ),
+        *((name, np.arange(600), "ignored") for name in ("id", "row_id", "userid")),
+        ("zip", pd.Categorical(np.arange(600) % 200), "category"),
+        ("season", ["2018-19", "2019-20"] * 300, "category"),
+        ("version", ["3.1.14", "3.2.10"] * 300, "category"),
+    ],
+)
+def test_a_column_is_not_taken_for_what_it_resembles(name, cells, kind):
+    assert TableEncoder(pd.DataFrame({name: cells, "other": 1})).kinds[name] == kind
 
 
 @pytest.mark.parametrize(

@@ -124,3 +124,15 @@ def test_a_data_set_gives_the_same_plan_as_its_arrays(tf):
 def test_bad_changes_are_refused(changes, message):
     with pytest.raises(ValueError, match=message):
         hr.plan(X, Y).replace(**changes)
+
+
+@pytest.mark.parametrize(
+    "others",
+    [np.eye(50)[np.arange(500) % 50], np.tile(np.linspace(0, 1, 500)[:, None], 50)],
+)
+def test_a_column_of_small_values_keeps_a_scale_of_its_own(others):
+    rate = np.random.default_rng(0).random(500) / 1000
+
+    plan = hr.plan(np.c_[rate, others], rate > 5e-4)
+
+    assert plan.scaling.scale[0] < 1e-3

@@ -22,7 +22,8 @@ def fixed(**values):
 
 def tuner(kind, folder, objective="val_accuracy", plan=PLAN, **options):
     options.setdefault("hyperparameters", fixed(pretrain=False))
-    hypermodel = hr.tuning.RecipeHyperModel(plan)
+    metrics = ["accuracy", keras.metrics.sparse_categorical_crossentropy]
+    hypermodel = hr.tuning.RecipeHyperModel(plan, metrics=metrics)
     options |= {"directory": folder, "max_consecutive_failed_trials": 1}
     return kind(hypermodel, objective, seed=1, **options)
 
@@ -58,8 +59,10 @@ def test_a_grid_starts_from_the_plan_and_the_best_model_is_the_one_scored(tmp_pa
 
     search.search(**DATA)
 
-    first = next(iter(search.oracle.trials.values())).hyperparameters
-    assert search.hypermodel.get_plan(first) == PLAN
+    trials = search.oracle.trials.values()
+    first, second = (search.hypermodel.get_plan(t.hyperparameters) for t in trials)
+    assert first == PLAN
+    assert second.learning_rate != PLAN.learning_rate
     found = search.get_best_models()[0].predict(X[300:], verbose=0)
     best = search.oracle.get_best_trials()[0]
     assert best.score == pytest.approx(keras.metrics.AUC()(Y[300:], found[:, 1]))

@@ -43,8 +43,13 @@ def are_pixels(x: np.ndarray) -> bool:
     varying = high > low
     if not varying.any():
         return False
-    whole_range = high[varying].max() - low[varying].min()
-    return bool(np.median((high - low)[varying]) > 0.8 * whole_range)
+    spans = (high - low) / (high[varying].max() - low[varying].min())
+    # One shared scale would hide a column of small values, unless it is mostly blank.
+    hidden = varying & (spans < 0.1) & ((x == low).mean(axis=0) < 0.9)
+    among_flags = 0 < len(graded(x)) < varying.sum() / 2
+    return bool(
+        np.median(spans[varying]) > 0.8 and not hidden.any() and not among_flags
+    )
 
 
 def graded(x: np.ndarray) -> tuple[int, ...]:
@@ -62,7 +67,9 @@ def table_scaling(sample: np.ndarray) -> tuple[Scaling, str]:
         low, high = float(np.nanmin(x)), float(np.nanmax(x))
         # A background stays zero, so that dropout turns ink into background.
         center = low if (x == low).mean() > 0.25 else float(np.nanmean(x))
-        scaling = Scaling((center,), (max(high - center, center - low),), _CLIP)
+        scaling = Scaling(
+            (center,), (max(high - center, center - low),), _CLIP, flagged
+        )
         return scaling, f"all columns share the range {low:g} to {high:g}, as pixels do"
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         low, lower, median, upper, high = np.nanpercentile(x, [0, 25, 50, 75, 100], 0)

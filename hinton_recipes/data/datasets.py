@@ -39,11 +39,17 @@ def enough(x: Any, steps: int | None = None) -> int | None:
     return (steps or _ENOUGH_BATCHES) if is_endless(x) else None
 
 
+def _epoch(dataset: keras.utils.PyDataset) -> Iterator[Any]:
+    dataset.on_epoch_begin()
+    for index in itertools.count() if is_endless(dataset) else range(_length(dataset)):
+        yield dataset[index]
+    dataset.on_epoch_end()
+
+
 def batches(dataset: Any, name: str) -> Iterator[tuple[Any, ...]]:
     """Yields `(x, y, sample_weight)` for each batch, with `None` for what it lacks."""
     if not backend.is_tf_dataset(dataset):
-        indices = itertools.count() if is_endless(dataset) else range(_length(dataset))
-        found: Iterator[Any] = (dataset[index] for index in indices)
+        found = _epoch(dataset)
     elif any(spec.shape.rank == 0 for spec in tree.flatten(dataset.element_spec)):
         raise ValueError(
             f"`{name}` must yield batches. Received: a data set of single rows. "
@@ -52,7 +58,7 @@ def batches(dataset: Any, name: str) -> Iterator[tuple[Any, ...]]:
     else:
         found = dataset.as_numpy_iterator()
     for batch in found:
-        parts = batch if isinstance(batch, tuple) else (batch,)
+        parts = tuple(batch) if isinstance(batch, tuple | list) else (batch,)
         yield keras.utils.unpack_x_y_sample_weight(parts)
 
 
@@ -64,7 +70,7 @@ def stream(
     Args:
         dataset: It yields batches.
         name: What error messages call it.
-        steps: The batches in one pass, if it does not know its own length.
+        steps: The batches in one pass, if it repeats.
         convert: Makes checked rows of a batch's `x`, `y` and `sample_weight`.
     """
     if steps is not None:
@@ -74,12 +80,11 @@ def stream(
             f"`{name}` never ends, so its rows cannot be counted. Leave out "
             "`.repeat()`, or for `x` pass `steps_per_epoch=`, the batches in one pass."
         )
-    steps = steps if _length(dataset) < 0 else None
 
     def converted(found: Iterator[Any]) -> Iterator[Rows]:
         return filter(sources.length, itertools.starmap(convert, found))
 
-    def one_pass() -> Iterator[Rows]:
+    def read(steps: int | None = None) -> Iterator[Rows]:
         return converted(itertools.islice(batches(dataset, name), steps))
 
     def endless() -> Read:
@@ -87,7 +92,12 @@ def stream(
         again = (batch for _ in itertools.count() for batch in batches(dataset, name))
         return lambda: converted(itertools.islice(again, steps))
 
-    if (batch := next(one_pass(), None)) is None:
+    if (batch := next(read(), None)) is None:
         return None
     first = sources.pick(batch, [0])
-    return Stream(one_pass, first, endless if steps else None).in_memory()
+    if steps is None or _length(dataset) >= 0:
+        whole = Stream(read, first)
+        # As in `fit`, `steps` may only be there to make epochs short.
+        if steps is None or not whole.repeats:
+            return whole.in_memory()
+    return Stream(lambda: read(steps), first, endless)

@@ -1,10 +1,11 @@
 """Shuffles a stream of any length in bounded memory."""
 
+import math
+import pickle
 import tempfile
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from keras import tree
 
 from hinton_recipes.data import sources
 from hinton_recipes.data.sources import Arrays, Rows
@@ -28,25 +29,22 @@ def in_buffers(chunks: Iterable[Rows], rng: np.random.Generator) -> Iterator[Row
         del rows  # Before the next buffer fills.
 
 
-def through_disk(
-    chunks: Iterable[Rows], first: Rows, rng: np.random.Generator
-) -> Iterator[Rows]:
-    """Yields the rows of `chunks`, which are like `first`, in pieces of random order.
+def through_disk(chunks: Iterable[Rows], rng: np.random.Generator) -> Iterator[Rows]:
+    """Yields the rows of `chunks` in small pieces, in random order.
 
     No buffer can mix rows that come class by class, and a `tf.data.Dataset` can
     only be read from its start. So they go through a nameless temporary file.
     """
-    parts = tree.flatten(first)
-    record = np.dtype([(f"{n}", a.dtype, a.shape[1:]) for n, a in enumerate(parts)])
-    names = record.names or ()
     with tempfile.TemporaryFile() as file:
+        starts = []
         for chunk in chunks:
-            records = np.empty(sources.length(chunk), record)
-            for name, array in zip(names, tree.flatten(chunk), strict=True):
-                records[name] = array
-            file.write(records.data)
-        piece = max(1, BUFFER_BYTES // _PIECES // record.itemsize) * record.itemsize
-        for start in rng.permutation(np.arange(0, file.tell(), piece)):
+            count = sources.length(chunk)
+            size = math.ceil(
+                count * BUFFER_BYTES / _PIECES / sources.size_in_bytes(chunk)
+            )
+            for first in range(0, count, size):
+                starts.append(file.tell())
+                pickle.dump(sources.pick(chunk, slice(first, first + size)), file)
+        for start in rng.permutation(starts):
             file.seek(start)
-            records = np.frombuffer(file.read(piece), record)
-            yield tree.pack_sequence_as(first, [records[name] for name in names])
+            yield pickle.load(file)

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from keras import tree
 
 from hinton_recipes.data import mixing, sources
 from hinton_recipes.data.sources import Arrays, Rows, Source, join, length, pick
@@ -52,6 +53,19 @@ def _with_contents(prints: np.ndarray, held: np.ndarray) -> Callable[[], _Marker
     return marker
 
 
+def _line_up(first: Rows, second: Rows) -> bool:
+    """Returns whether two passes' rows are pairs of one row, differently augmented.
+
+    Equal labels do not show it: rows may be shuffled within each class.
+    """
+    order = np.lexsort(first[1].reshape(length(first), -1).T)
+    a, b = (
+        np.nan_to_num(tree.flatten(rows)[0][order].astype("float32"))
+        for rows in (first, second)
+    )
+    return np.abs(a - b).mean() < 0.8 * np.abs(a - np.roll(b, 1, axis=0)).mean()
+
+
 def _marked(chunks: Iterator[Rows], mark: _Marker, wanted: bool) -> Iterator[Rows]:
     for chunk in chunks:
         if (flags := mark(chunk) == wanted).any():
@@ -87,9 +101,14 @@ class Stream(Source):
     def sample(self, size: int) -> Rows:
         return pick(self._survey.sample, sources.winners(self._survey.draws, size))
 
+    @property
+    def repeats(self) -> bool:
+        """Whether one pass holds the usual row twice or more."""
+        return len(np.unique(self._prints)) <= self.num_rows / 2
+
     def in_memory(self) -> Source:
         """Returns these rows as arrays, if they are few and the same at each pass."""
-        if not self._fits or self._endless:
+        if not self._fits:
             return self
         rows = join(self.chunks())
         prints = fingerprints(rows)
@@ -104,16 +123,22 @@ class Stream(Source):
     def settled(self) -> Source:
         if self._recognized is not None:
             return self
-        again, settled = Survey(self.chunks(), 1), copy.copy(self)
+        again, settled = (
+            Survey(self.chunks(), min(256, self.largest_sample)),
+            copy.copy(self),
+        )
         settled._recognized = (
             np.isin(again.fingerprints, self._prints).mean() >= _RECOGNIZED
         )
-        if self._endless and len(np.unique(self._prints)) < self.num_rows / 2:
+        if self._endless and self.repeats:
             settled._recognized = False  # Nearly every row would have a held-out copy.
         if settled._recognized:
             settled.keeps_order = np.array_equal(again.fingerprints, self._prints)
-        else:  # Where inputs are augmented, only the labels can tell.
-            settled.keeps_order = np.array_equal(again.labels, self.labels)
+        else:
+            same_labels = np.array_equal(again.labels, self.labels)
+            settled.keeps_order = same_labels and _line_up(
+                self.sample(256), again.sample
+            )
         if not settled.keeps_order:
             order = np.argsort(self._prints)
             settled._prints, settled.labels = self._prints[order], self.labels[order]
@@ -154,5 +179,5 @@ class Stream(Source):
         while True:
             chunks = read()
             if self._survey.is_sorted and not self._fits:
-                chunks = mixing.through_disk(chunks, self.first, rng)
+                chunks = mixing.through_disk(chunks, rng)
             yield from mixing.in_buffers(chunks, rng)

@@ -12,6 +12,7 @@ from hinton_recipes.data.sources import Rows, join, length, pick
 
 # Columns that are watched for a drift along the stream.
 _WATCHED = 32
+_PARTS = 16
 
 
 @functools.lru_cache(8)
@@ -34,18 +35,24 @@ def fingerprints(rows: Rows) -> np.ndarray:
     return hashes
 
 
-def _means(rows: Rows) -> np.ndarray:
-    """Returns the means of a few columns of each array."""
+def _moments(rows: Rows) -> np.ndarray:
+    """Returns the count, sum and sum of squares of a few columns of each array."""
     flat = [array.reshape(len(array), -1) for array in tree.flatten(rows)]
     few = [a[:, :: a.shape[1] // _WATCHED // 2 * 2 + 1] for a in flat]
-    return np.nan_to_num(np.hstack(few)).mean(axis=0, dtype="float64")
+    x = np.nan_to_num(np.hstack(few, dtype="float64"))
+    return np.array([np.full(x.shape[1], len(x)), x.sum(0), np.square(x).sum(0)])
 
 
-def _drifts(means: np.ndarray) -> bool:
-    """Returns whether each chunk is more like the next than chance allows."""
-    means = means - means.mean(axis=0)
-    alike = (means[1:] * means[:-1]).sum(axis=0) / (np.square(means).sum(0) + 1e-30)
-    return bool(alike.max() > min(0.5, 0.1 + 4 / np.sqrt(len(means))))
+def _drifts(moments: np.ndarray) -> bool:
+    """Returns whether the parts of a stream differ, clearly and by enough to matter."""
+    parts = np.array([p.sum(axis=0) for p in np.array_split(moments, _PARTS) if len(p)])
+    count, total, squares = parts.sum(axis=0)
+    variance = squares / count - np.square(total / count)
+    gaps = parts[:, 1] / parts[:, 0] - total / count
+    between = (parts[:, 0] * np.square(gaps)).sum(axis=0) / count
+    by_chance = len(parts) / count
+    varies = variance > 1e-9 * squares / count
+    return bool((varies & (between > variance * (0.005 + 4 * by_chance))).any())
 
 
 class Survey:
@@ -56,16 +63,16 @@ class Survey:
         labels: Likewise, or `None`.
         sample: The `sample_size` rows that win `sources.lottery`.
         draws: What they drew.
-        is_sorted: Whether neighbouring chunks are alike, as when the rows come
+        is_sorted: Whether its parts differ, as when the rows come
             class by class.
     """
 
     def __init__(self, chunks: Iterable[Rows], sample_size: int) -> None:
         lottery, worst = sources.lottery(), 1.0
-        seen, means, pool = [], [], []
+        seen, moments, pool = [], [], []
         for chunk in chunks:
             seen.append((fingerprints(chunk), *(y.copy() for y in chunk[1:2])))
-            means.append(_means(chunk))
+            moments.append(_moments(chunk))
             draws = lottery.random(length(chunk))
             pool.append(pick((draws, chunk), draws <= worst))
             if sum(map(length, pool)) > 1.25 * sample_size:
@@ -74,7 +81,7 @@ class Survey:
         self.fingerprints, *labels = join(seen)
         self.labels: Any = labels[0] if labels else None
         self.draws, self.sample = self._best(pool, sample_size)
-        self.is_sorted = _drifts(np.array(means))
+        self.is_sorted = _drifts(np.array(moments))
 
     @staticmethod
     def _best(pool: list[Rows], size: int) -> Rows:

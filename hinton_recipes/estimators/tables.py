@@ -58,7 +58,8 @@ class TableEncoder:
             raise ValueError(
                 f"Column names must differ. Received more than one {twice}."
             )
-        self.kinds = {name: cells.kind_of(frame[name]) for name in frame}
+        self._readings = {name: cells.reading_of(frame[name]) for name in frame}
+        self.kinds = {name: read.kind for name, read in self._readings.items()}
         if set(self.kinds.values()) == {cells.IGNORED}:
             raise ValueError(
                 f"Expected a column of numbers, dates or categories. Received only "
@@ -69,27 +70,33 @@ class TableEncoder:
         low, spread = numbers.min(), numbers.max() - numbers.min()
         self._offsets = low.where(low.abs() > 1000 * spread, 0).to_numpy()
         self._amounts, self._one_hot = _with_set_amounts(numbers), None
-        if self._amounts or cells.CATEGORY in self.kinds.values():
+        if categories := self._categories(frame, numbers.to_numpy()):
             self._one_hot = OneHotEncoder(
                 sparse_output=False,
                 dtype="float32",
                 handle_unknown="infrequent_if_exist",
                 min_frequency=2 + len(frame) // 5000,
                 max_categories=MAX_CATEGORIES,
-            ).fit(self._categories(frame, numbers.to_numpy()))
+            ).fit(np.column_stack(categories))
 
     def _numbers(self, frame: pd.DataFrame) -> np.ndarray:
-        readers = {cells.NUMBER: cells.as_numbers, cells.DATE: cells.as_days}
-        read = [
-            readers[k](frame[name]) for name, k in self.kinds.items() if k in readers
-        ]
-        return np.column_stack([np.empty((len(frame), 0)), *read])
+        columns = [np.empty((len(frame), 0))]
+        for name, read in self._readings.items():
+            if read.kind == cells.NUMBER:
+                columns.append(cells.as_numbers(frame[name], read.unit))
+            elif read.kind == cells.DATE:
+                columns.append(cells.as_days(frame[name]))
+        return np.column_stack(columns)
 
-    def _categories(self, frame: pd.DataFrame, numbers: np.ndarray) -> np.ndarray:
-        names = [name for name, kind in self.kinds.items() if kind == cells.CATEGORY]
-        amounts = pd.DataFrame(numbers[:, self._amounts].astype("float32"))
-        columns = [*(frame[name] for name in names), *(amounts[n] for n in amounts)]
-        return np.column_stack(list(map(cells.as_text, columns)))
+    def _categories(self, frame: pd.DataFrame, numbers: np.ndarray) -> list[pd.Series]:
+        columns = [pd.Series(numbers[:, n], dtype="float32") for n in self._amounts]
+        for name, read in self._readings.items():
+            if read.kind == cells.CATEGORY:
+                columns.append(frame[name])
+            elif read.has_words:
+                is_word = np.isnan(cells.as_numbers(frame[name], read.unit))
+                columns.append(frame[name].astype(object).where(is_word, ""))
+        return list(map(cells.as_text, columns))
 
     def transform(self, frame: pd.DataFrame) -> np.ndarray:
         """Returns the numbers and dates, then one 0/1 column for each category."""
@@ -97,5 +104,6 @@ class TableEncoder:
         numbers = self._numbers(frame)
         parts = [numbers - self._offsets]
         if self._one_hot:
-            parts.append(self._one_hot.transform(self._categories(frame, numbers)))
+            categories = np.column_stack(self._categories(frame, numbers))
+            parts.append(self._one_hot.transform(categories))
         return np.hstack(parts, dtype="float32")
