@@ -59,6 +59,21 @@ class BatchNormalization(keras.layers.BatchNormalization):
 
 
 @_register
+class MaxPooling3D(keras.layers.MaxPooling3D):
+    """Pools by one or two along each axis, with operations that LiteRT has."""
+
+    def call(self, inputs: Tensor) -> Tensor:
+        x = inputs
+        for axis, size in enumerate(self.pool_size, 1):
+            before = (slice(None),) * axis
+            if size == 2 and x.shape[axis] % 2:
+                x = ops.concatenate([x, x[*before, -1:]], axis)
+            if size == 2:
+                x = ops.maximum(x[*before, ::2], x[*before, 1::2])
+        return x
+
+
+@_register
 class Standardize(keras.layers.Layer):
     """Centres and scales the last axis. Missing values (NaN) become the centre.
 

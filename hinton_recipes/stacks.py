@@ -212,9 +212,8 @@ def convolutional(
             name=f"conv_{number}",
         )(x)
         if 2 in step.window:
-            x = stock("MaxPooling")(
-                step.window, padding=padding, name=f"pool_{number}"
-            )(x)
+            pooling = layers.MaxPooling3D if rank == 3 else stock("MaxPooling")
+            x = pooling(step.window, padding=padding, name=f"pool_{number}")(x)
         x = layers.BatchNormalization(momentum=_MOMENTUM, name=f"norm_{number}")(x)
         x = keras.layers.ReLU(name=f"relu_{number}")(x)
     if _flattens(modality, keep_position):

@@ -57,3 +57,11 @@ def test_log_mel_puts_a_higher_tone_in_a_higher_band_and_silence_at_zero():
 
     assert low + 10 < high
     assert not call(layer, np.zeros((1, 500, 1))).any()
+
+
+def test_our_video_pooling_equals_keras_own_on_odd_sizes():
+    x = np.random.default_rng(0).normal(size=(2, 5, 3, 6, 2)).astype("float32")
+
+    ours = layers.MaxPooling3D((2, 1, 2), padding="same")(x)
+
+    assert np.array_equal(ours, keras.layers.MaxPooling3D((2, 1, 2), padding="same")(x))
