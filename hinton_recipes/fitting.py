@@ -87,8 +87,8 @@ def fit(
     # A restored backup leaves its epoch on the model, for every later `fit` too.
     backups = planned.of_kind(callbacks, keras.callbacks.BackupAndRestore)
     special = plan.sample_rate or plan.adversarial_step or plan.input_layout
-    if special or plan.early_dropout or backups or len(parts) > 1:
-        wrapper = Wrapper(model, plan, seeds())
+    if special or backups or len(parts) > 1:
+        wrapper = Wrapper(model, plan)
         if plan.sample_rate:
             parts = {name: part.map(wrapper.store) for name, part in parts.items()}
 
@@ -115,7 +115,7 @@ def fit(
     if not any(getattr(c, "restore_best_weights", False) for c in callbacks):
         ours.append(best)
     if wrapper:
-        ours.append(wrapper.clock())
+        ours.append(wrapper.ramp())
     history = feeding.fit(
         trainer,
         _batches(parts, plan, wrapper is not None, seeds()),

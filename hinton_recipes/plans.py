@@ -51,7 +51,6 @@ class Plan:
         units: Of each hidden dense layer.
         positive_weights: Whether layers that read ReLUs start from `HePositive`.
         input_dropout: The dropout rate before the first dense layer.
-        early_dropout: More dropout on the inputs, gone after two thirds of the run.
         dropout: The rate after each hidden dense layer.
         max_norm: If given, the longest that a unit's weight vector may grow.
         pretrain: Whether to pretrain greedily first.
@@ -92,7 +91,6 @@ class Plan:
     units: tuple[int, ...] = (256,) * rules.MIN_HIDDEN_LAYERS
     positive_weights: bool = True
     input_dropout: float = 0.0
-    early_dropout: float = 0.0
     dropout: float = 0.0
     max_norm: float | None = None
     pretrain: bool = False
@@ -129,7 +127,7 @@ class Plan:
             *("batch_size", "unlabeled_batch_size"),
         ):
             checks.count(name, getattr(self, name))
-        for name in ("input_dropout", "early_dropout", "dropout", "label_smoothing"):
+        for name in ("input_dropout", "dropout", "label_smoothing"):
             checks.number(name, getattr(self, name), below=1)
         checks.number("validation_fraction", self.validation_fraction, below=1)
         checks.number("corruption", self.corruption or 0, below=1)

@@ -27,12 +27,11 @@ class Wrapper(keras.Model):
     (Miyato et al., 2018), found from the predicted class in one extra pass.
     """
 
-    def __init__(self, model: keras.Model, plan: Plan, seed: int) -> None:
+    def __init__(self, model: keras.Model, plan: Plan) -> None:
         super().__init__(name=model.name, dtype="float32")
         self.planned_model, self._plan = model, plan
         self._graph = Graph(building.after_joining(model))
-        self._progress = self.add_weight((), "zeros", trainable=False, name="progress")
-        self._generator = keras.random.SeedGenerator(seed)
+        self._ramp = self.add_weight((), "zeros", trainable=False, name="ramp")
         self.built = True
 
     def _tensor(self, name: str) -> Any:
@@ -45,19 +44,13 @@ class Wrapper(keras.Model):
         """Returns the features of `x` that are too slow to compute at each step."""
         return backend.to_numpy(self._graph.run(self._stored(), self._graph.input, x))
 
-    def clock(self) -> keras.callbacks.Callback:
-        """Returns the callback that tells this model how far the run has come."""
+    def ramp(self) -> keras.callbacks.Callback:
+        """Returns the callback that brings consistency in over half of the run."""
 
         def update(epoch: int, logs: Any) -> None:
-            self._progress.assign((epoch + 0.5) / self._plan.epochs)
+            self._ramp.assign(min(1.0, 2 * (epoch + 0.5) / self._plan.epochs) ** 2)
 
         return keras.callbacks.LambdaCallback(on_epoch_begin=update)
-
-    def _thinned(self, x: Tensor) -> Tensor:
-        """Applies the early dropout, which fades out over the run's middle third."""
-        rate = self._plan.early_dropout * ops.clip(2 - 3 * self._progress, 0, 1)
-        draws = ops.cast(backend.random_bytes(ops.shape(x), self._generator), "float32")
-        return ops.where(draws >= 256 * rate, x / (1 - rate), 0.0)
 
     def _logits(self, x: Tensor, training: bool) -> Tensor:
         logits, scaled = self._tensor("logits"), self._tensor("scaled")
@@ -100,8 +93,6 @@ class Wrapper(keras.Model):
         x = self._graph.run(self._tensor("scaled"), self._stored(), x, training)
         if training and (self._plan.adversarial_step or len(parts) > 1):
             x, clean = self._moved(x)
-        if training and self._plan.early_dropout:
-            x = self._thinned(x)
         logits = self._logits(x, training)
         count = ops.shape(parts[0])[0]
         outputs = self._graph.run(
@@ -112,8 +103,7 @@ class Wrapper(keras.Model):
         # Not `add_loss`: replicas that wait for each other would share its list.
         crossentropy = keras.losses.CategoricalCrossentropy(True, dtype="float32")
         loss = crossentropy(self._guesses(clean[count:]), logits[count:])
-        ramp = ops.square(ops.minimum(2 * self._progress, 1))
-        return outputs, self._plan.consistency * ramp * loss
+        return outputs, self._plan.consistency * self._ramp * loss
 
     def compute_loss(
         self,

@@ -15,8 +15,7 @@ from cases import KINDS, accuracy, bars, blobs, predict, quick, small
 import hinton_recipes as hr
 from hinton_recipes import feeding
 
-RATES = ("dropout", "input_dropout", "early_dropout", "corruption")
-NO_NOISE = {**dict.fromkeys(RATES, 0), "augment": False}
+NO_NOISE = {"dropout": 0, "input_dropout": 0, "corruption": 0, "augment": False}
 # Adam turns a rounding error in a gradient near zero into a whole step.
 GENTLE = {"learning_rate": 1e-3, "epochs": 2, "rows_per_epoch": 128}
 

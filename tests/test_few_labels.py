@@ -8,7 +8,6 @@ from sklearn.datasets import load_digits
 import hinton_recipes as hr
 from hinton_recipes import comparison
 from hinton_recipes.data import splitting
-from hinton_recipes.wrapping import Wrapper
 
 
 def bands(rows, seed, share=0.5):
@@ -114,16 +113,3 @@ def test_compare_finds_no_difference_where_labels_suffice(monkeypatch):
     assert str(result).count("no clear difference") == 3
     assert all(way.error < 0.05 and 0 < way.sparsity < 1 for way in result.values())
     assert len(result.plot().patches) == 4
-
-
-def test_early_dropout_fades_out():
-    x, y = blobs()
-    plan = small(hr.plan(x, y), early_dropout=0.5, dropout=0, input_dropout=0, epochs=9)
-    wrapper, noisy = Wrapper(hr.build(plan), plan, seed=0), []
-
-    for epoch in (0, 4, 8):
-        wrapper.clock().on_epoch_begin(epoch, {})
-        first, again = (wrapper({"labeled": x}, training=True) for _ in range(2))
-        noisy.append(not np.array_equal(first, again))
-
-    assert noisy == [True, True, False]

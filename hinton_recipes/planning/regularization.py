@@ -48,11 +48,11 @@ def _table(draft: Draft, data: Description) -> None:
     many = min(1, math.prod(draft.input_shape) / 100)
     spare = _between(data.redundancy, (0.6, 0.85), (0, many))
     reason = f"the other columns explain {data.redundancy:.0%} of a column"
-    draft.choose(reason, input_dropout=round(0.15 * spare, 2))
-    early = _between(math.log10(draft.num_examples), (2, 3), (0.25 * spare, 0))
-    if draft.consistency and early:
-        reason = "under less noise, so few labels can split similar classes wrongly"
-        draft.choose(reason, early_dropout=early)
+    most = 0.15
+    if draft.consistency:
+        # Under less noise, very few labels can split look-alike classes wrongly.
+        most = _between(math.log10(draft.num_examples), (2, 3), (0.35, most))
+    draft.choose(reason, input_dropout=round(most * spare, 2))
     rate = _between(spare, (0, 1), (0.15 if draft.task == "regression" else 0.25, 0.1))
     draft.choose("in place of any weight penalty", dropout=rate)
     if draft.task == "classification":
