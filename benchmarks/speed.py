@@ -151,13 +151,14 @@ def images(folder):
 def monte_carlo(folder):
     x, model = folder.load("mnist").x_test[:1000].astype("float32"), _textbook()
 
-    def loop():
-        draws = np.stack([model(x, training=True) for _ in range(50)])
-        return draws.mean(axis=0), draws.std(axis=0)
+    def loop(size):
+        for batch in np.split(x, len(x) // size):
+            draws = np.stack([model(batch, training=True) for _ in range(50)])
+            draws.mean(axis=0), draws.std(axis=0)
 
-    _compare(
-        "50 samples of 1,000 rows", timed(hr.mc_predict, model, x)[1], timed(loop)[1]
-    )
+    ours = timed(hr.mc_predict, model, x)[1]
+    for size in (1000, 40):
+        _compare(f"1,000 rows, looping {size} at a time", ours, timed(loop, size)[1])
 
 
 def _table(rows, columns=50):

@@ -17,6 +17,8 @@ if TENSORFLOW:
 
 # Starts a series of NumPy batches from its beginning.
 Batches = Callable[[], Iterator[Any]]
+# The series that a data set is reading, by the ticket of its iterator.
+_Opened = dict[int, Iterator[Any]]
 
 
 def fused_steps(steps: int, epochs: int) -> int:
@@ -55,14 +57,19 @@ def _peek(read: Batches) -> tuple[Any, Batches]:
     return first, lambda: begun.pop() if begun else read()
 
 
-def _dataset(read: Batches, count: int | None, shape: Callable[[Any], Any]) -> Any:
+def _dataset(
+    read: Batches, count: int | None, shape: Callable[[Any], Any], opened: _Opened
+) -> Any:
     """Returns a data set of what `read` yields: `count` items, or endless.
 
     `Dataset.from_generator` would change the whole process's allocator settings.
     """
     first, read = _peek(read)
+    # Its shapes, without its memory.
+    first = tree.map_structure(
+        lambda a: np.broadcast_to(a.dtype.type(0), a.shape), first
+    )
     parts, tickets = tree.flatten(first), itertools.count()
-    opened: dict[int, Iterator[Any]] = {}
 
     def begin() -> np.int64:
         # `fit` abandons iterators, which may go on prefetching for a moment.
@@ -131,15 +138,17 @@ def _undivided_evaluation() -> Iterator[list[keras.callbacks.Callback]]:
 def finite(read: Batches, count: int) -> Any:
     """Returns `count` batches, of which the last may be short, for `evaluate`."""
     if TENSORFLOW:
-        return _dataset(read, count, lambda array: (None, *array.shape[1:]))
+        return _dataset(read, count, lambda array: (None, *array.shape[1:]), {})
     return _InOrder(read, count)
 
 
-def _endless(read: Batches) -> Any:
+def _endless(read: Batches, opened: _Opened) -> Any:
     first, read = _peek(read)
     # Each trip from `tf.data` into Python costs as much as a small step.
     size = sum(array.nbytes for array in tree.flatten(first))
-    group = max(1, min(16, 2**22 // size))
+    group = min(16, 2**22 // size)
+    if group < 2:
+        return _dataset(read, None, np.shape, opened).prefetch(1)
 
     def groups() -> Iterator[Any]:
         batches = read()
@@ -148,7 +157,7 @@ def _endless(read: Batches) -> Any:
                 lambda *parts: np.stack(parts), *itertools.islice(batches, group)
             )
 
-    return _dataset(groups, None, np.shape).prefetch(1).unbatch()
+    return _dataset(groups, None, np.shape, opened).prefetch(1).unbatch()
 
 
 def fit(
@@ -159,9 +168,13 @@ def fit(
     `fit` cannot be left to batch arrays itself: on TensorFlow it uses one
     order for every epoch and every seed, and on JAX it ignores the seed.
     """
-    x = _endless(batches) if TENSORFLOW else batches()
-    with _undivided_evaluation() as ours:
-        return model.fit(x, callbacks=[*callbacks, *ours], shuffle=False, **kwargs)
+    opened: _Opened = {}
+    x = _endless(batches, opened) if TENSORFLOW else batches()
+    try:
+        with _undivided_evaluation() as ours:
+            return model.fit(x, callbacks=[*callbacks, *ours], shuffle=False, **kwargs)
+    finally:
+        opened.clear()  # Or its buffers would last until a garbage collection.
 
 
 def evaluate(model: keras.Model, batches: Any) -> dict[str, float]:

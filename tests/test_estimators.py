@@ -198,7 +198,7 @@ def test_random_state_repeats_a_fit_and_leaves_global_seeds_alone():
 
 
 def test_by_default_several_networks_are_averaged_in_one_model():
-    frame = table()
+    frame = table().rename(columns={"ripe": 0})
     estimator = hr.estimators.RecipeRegressor(**SHORT | {"n_networks": None})
 
     found = pickle.loads(pickle.dumps(estimator.fit(frame, frame["size"]))).predict(

@@ -40,3 +40,23 @@ def test_the_quickstart_beats_a_plain_network_and_saves_its_picture(capsys, tmp_
     )
     assert ours < plain
     assert (tmp_path / "filters.png").stat().st_size > 5000
+
+
+def test_the_csv_example_predicts_the_rows_without_a_target(capsys, monkeypatch):
+    rows = [
+        f"{n}, {n % 2 * 9}.5, {('None', 'Some.', ' none', 'some')[n % 4]}"
+        for n in range(80)
+    ]
+    pathlib.Path("rows.csv").write_text(
+        "\n".join(["id, size, Risk", *rows, "80, 0.5,"])
+    )
+    monkeypatch.setattr(
+        "sys.argv", ["csv_file.py", "rows.csv", "risk", "--effort=fast"]
+    )
+
+    runpy.run_path(str(ROOT / "examples" / "csv_file.py"))
+
+    printed = capsys.readouterr().out
+    assert "80 labelled rows and 1 unlabelled" in printed
+    assert "accuracy: 1.000" in printed
+    assert re.search(r"80 +None", printed)

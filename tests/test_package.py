@@ -59,13 +59,26 @@ def test_no_exported_function_shadows_a_module():
 
 
 @pytest.mark.skipif(keras.backend.backend() == "jax", reason="this is that run")
-def test_training_and_callbacks_work_on_jax(request):
+def test_the_contracts_hold_on_jax_without_tensorflow(request):
     chosen = (
         "further_fit or wrapped_run or pretrains_once or resumed_fit or csv "
-        "or changes_no_variable or nothing_changes or compiled_loss"
+        "or changes_no_variable or nothing_changes or compiled_loss "
+        "or (two_devices and not bars) or grid_starts or class_names_come_out"
     )
     arguments = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "tests", "-k", chosen]
 
     output = run_python(*arguments, cwd=request.config.rootpath, KERAS_BACKEND="jax")
 
     assert " passed" in output
+
+
+def test_importing_prints_nothing_and_leaves_the_slow_parts_for_later(tmp_path):
+    code = """
+import contextlib, io, sys, keras
+with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(out):
+    import hinton_recipes
+print(repr(out.getvalue()), {"keras_tuner", "hinton_recipes.estimators"} & {*sys.modules})
+"""
+
+    assert run_python("-c", code, cwd=tmp_path).split() == ["''", "set()"]
+    assert not list(tmp_path.iterdir())

@@ -40,11 +40,11 @@ def rebatch(chunks: Iterable[Rows], batch_size: int) -> Iterator[Rows]:
         waiting.append(chunk)
         if sum(map(length, waiting)) < batch_size:
             continue
-        rows = join(waiting)
+        rows = join(waiting) if waiting[1:] else chunk
         end = length(rows) - length(rows) % batch_size
         for start in range(0, end, batch_size):
             yield pick(rows, slice(start, start + batch_size))
-        waiting = [pick(rows, slice(end, None))]
+        waiting = [pick(rows, slice(end, None))] if end < length(rows) else []
     if sum(map(length, waiting)):
         yield join(waiting)
 

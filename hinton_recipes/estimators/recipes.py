@@ -72,7 +72,10 @@ class _Recipe(base.BaseEstimator):
                 cells, dtype=None, ensure_all_finite=False, estimator=self
             )
             frame = pd.DataFrame(cells).infer_objects()
-        validation.validate_data(self, X, reset=fitting, skip_check_array=True)
+        # scikit-learn refuses column names of mixed types.
+        mixed = frame is X and len(set(map(type, frame.columns))) > 1
+        seen = frame.rename(columns=str) if mixed else X
+        validation.validate_data(self, seen, reset=fitting, skip_check_array=True)
         if fitting:
             self._named, self._names = frame is X, list(frame.columns)
         return frame.set_axis(self._names, axis=1)

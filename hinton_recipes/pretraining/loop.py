@@ -160,7 +160,7 @@ def pretrain(
     epochs: int = 4,
     verbose: Any = "auto",
     *,
-    batch_size: int = 128,
+    batch_size: int | None = None,
     steps_per_epoch: int | None = None,
     corruption: float | None = None,
     learning_rate: float = 3e-3,
@@ -180,7 +180,7 @@ def pretrain(
         layers: The layers to pretrain, or their names. By default, all hidden ones.
         epochs: For each layer.
         verbose: As in `fit`.
-        batch_size: Rows in a step.
+        batch_size: Rows in a step. By default 128, or down to 16 of large ones.
         steps_per_epoch: By default one pass over `x`, or several if it is small.
             For a data set that repeats, 500 of its batches count as a pass.
         corruption: The share of inputs to corrupt. By default, half of pixels and
@@ -205,7 +205,7 @@ def pretrain(
     """
     checks.verbosity(verbose)
     checks.count("epochs", epochs)
-    checks.count("batch_size", batch_size)
+    checks.count("batch_size", 1 if batch_size is None else batch_size)
     checks.count("steps_per_epoch", 1 if steps_per_epoch is None else steps_per_epoch)
     checks.number("corruption", corruption or 0, below=1)
     checks.number("learning_rate", learning_rate, zero=False)
@@ -225,7 +225,8 @@ def pretrain(
         )
         outputs = features.sampled([block.output for block in blocks])
         sparsities = list(map(measurements.sparsity, outputs))
-        batch_size = replicas.divisible(batch_size)
+        usual = int(np.clip(rows.chunk_size, 16, 128))
+        batch_size = replicas.divisible(batch_size or usual)
         one_pass = 8 * math.ceil(features.num_rows / batch_size / 8)
         steps = steps_per_epoch or max(one_pass, _MIN_STEPS)
         for block, sparsity in zip(blocks, sparsities, strict=True):
