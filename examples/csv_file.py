@@ -7,6 +7,7 @@ empty target serve as unlabelled rows.
 """
 
 import argparse
+import csv
 
 import pandas as pd
 from sklearn.model_selection import train_test_split
@@ -18,7 +19,7 @@ parser.add_argument("path")
 parser.add_argument("target", help="the name of the column to predict")
 parser.add_argument("--task", choices=["classification", "regression"])
 parser.add_argument("--effort", default="standard")
-for option, default in {"sep": ",", "decimal": ".", "thousands": None}.items():
+for option, default in {"sep": None, "decimal": ".", "thousands": None}.items():
     parser.add_argument(f"--{option}", default=default, help="as in pandas.read_csv")
 parser.add_argument("--encoding", help="as in pandas.read_csv")
 options = vars(parser.parse_args())
@@ -26,14 +27,19 @@ path, target, task, effort = map(options.pop, ("path", "target", "task", "effort
 
 # By default pandas also takes "None", which may be a class, for a gap.
 options |= {"keep_default_na": False, "na_values": ["", "?", "NA", "N/A", "NaN"]}
-table = pd.read_csv(path, skipinitialspace=True, index_col=False, **options)
+try:
+    table = pd.read_csv(
+        path, engine="python", index_col=False, skipinitialspace=True, **options
+    )
+except (OSError, ValueError, csv.Error) as error:
+    parser.error(f"Expected a header line and then rows of data: {error}")
 names = {name.strip().casefold(): name for name in table.columns}
 if target.strip().casefold() not in names:
     parser.error(
         f"There is no column {target!r} among {list(table.columns)}. The first line "
-        "must be the header. For another separator than a comma, pass --sep."
+        "must be the header. If the separator was misread, pass --sep."
     )
-table = table.dropna(how="all").dropna(how="all", axis="columns")
+table = table.dropna(how="all").reset_index(drop=True)
 # " >50K." and ">50k" are one label.
 y = (
     table.pop(names[target.strip().casefold()])
@@ -43,6 +49,8 @@ y = (
 )
 y = y.groupby(y.str.casefold()).transform("first").replace(["", "?"], pd.NA)
 table, unlabeled, y = table[y.notna()], table[y.isna()], y.dropna()
+if y.empty:
+    parser.error(f"No row has a value for {target!r}.")
 
 numbers = pd.to_numeric(y, errors="coerce")
 if task is None:

@@ -58,7 +58,7 @@ CHANGES = {
     "objects": lambda t: t.astype(object),
     "categories": lambda t: t.astype({"colour": "category"}),
     "letter case": lambda t: t.assign(
-        colour=t["colour"].where(t["ripe"], t["colour"].str.upper() + " ")
+        colour=t["colour"].where(t["ripe"], t["colour"].str.upper() + ". ")
     ),
     "truth as text": lambda t: t.assign(ripe=t["ripe"].astype(str).str.upper()),
     "dates as text": lambda t: t.assign(picked=t["picked"].dt.strftime("%Y-%m-%d")),

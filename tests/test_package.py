@@ -77,7 +77,8 @@ def test_importing_prints_nothing_and_leaves_the_slow_parts_for_later(tmp_path):
 import contextlib, io, sys, keras
 with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(out):
     import hinton_recipes
-print(repr(out.getvalue()), {"keras_tuner", "hinton_recipes.estimators"} & {*sys.modules})
+slow = {"keras_tuner", "hinton_recipes.estimators"}
+print(repr(out.getvalue()), slow & {*sys.modules})
 """
 
     assert run_python("-c", code, cwd=tmp_path).split() == ["''", "set()"]

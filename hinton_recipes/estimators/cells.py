@@ -49,7 +49,8 @@ class Reading:
 def as_text(column: pd.Series) -> pd.Series:
     """Returns the cells as text, with "" for missing ones.
 
-    Case, spaces around a value and the ".0" of a whole number make no difference.
+    Case, spaces around a value, a full stop after it and the ".0" of a whole number
+    make no difference.
 
     >>> as_text(pd.Series([" Red", None, "?", 3.0, True])).tolist()
     ['red', '', '', '3', '1']
@@ -61,7 +62,7 @@ def as_text(column: pd.Series) -> pd.Series:
     text = (
         pd.Series(values, dtype=object).str.normalize("NFKC").str.strip().str.casefold()
     )
-    text = text.str.replace(r"^(-?\d+)\.0*$", r"\1", regex=True).replace(_TRUTHS)
+    text = text.str.replace(r"^(-?\d+)\.0+$|\.$", r"\1", regex=True).replace(_TRUTHS)
     return pd.Series(
         text.mask(text.isin(_MISSING), "").to_numpy(object)[codes], dtype=object
     )

@@ -1,9 +1,10 @@
 """`hr.train` behind scikit-learn's interface."""
 
 import contextlib
+import dataclasses
 import random
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -25,33 +26,19 @@ def _keeping_global_seed() -> Iterator[None]:
         random.setstate(state)
 
 
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class _Recipe(base.BaseEstimator):
-    _task: str
-    _named: bool
-    _names: list[Any]
+    _task: ClassVar[str]
 
-    def __init__(
-        self,
-        *,
-        effort: str = "standard",
-        n_networks: int | None = None,
-        units: Sequence[int] | None = None,
-        dropout: float | None = None,
-        learning_rate: float | None = None,
-        epochs: int | None = None,
-        plan_changes: dict[str, Any] | None = None,
-        random_state: Any = None,
-        verbose: Any = 0,
-    ) -> None:
-        self.effort = effort
-        self.n_networks = n_networks
-        self.units = units
-        self.dropout = dropout
-        self.learning_rate = learning_rate
-        self.epochs = epochs
-        self.plan_changes = plan_changes
-        self.random_state = random_state
-        self.verbose = verbose
+    effort: str = "standard"
+    n_networks: int | None = None
+    units: Sequence[int] | None = None
+    dropout: float | None = None
+    learning_rate: float | None = None
+    epochs: int | None = None
+    plan_changes: dict[str, Any] | None = None
+    random_state: Any = None
+    verbose: Any = 0
 
     def __sklearn_tags__(self) -> utils.Tags:
         tags = super().__sklearn_tags__()
@@ -59,71 +46,71 @@ class _Recipe(base.BaseEstimator):
         tags.target_tags.multi_output = self._task == "regression"
         return tags
 
-    def _frame(self, X: Any, fitting: bool = False) -> pd.DataFrame:
-        """Returns `X` with the columns of `fit`, which an array has by position."""
-        if isinstance(X, pd.DataFrame) and not fitting and self._named:
-            return tables.in_order(X, self._names)
+    def _as_frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        """Returns `X` as a DataFrame, having checked it as scikit-learn does."""
         if isinstance(X, pd.DataFrame):
             utils.check_array(np.empty(X.shape, bool), estimator=self)
-            frame = X
+            # scikit-learn refuses column names of mixed types.
+            is_mixed = len(set(map(type, X.columns))) > 1
+            frame, X = X, X.rename(columns=str) if is_mixed else X
         else:
             cells = np.array(X, object) if isinstance(X, list) else X
-            cells = utils.check_array(
-                cells, dtype=None, ensure_all_finite=False, estimator=self
-            )
-            frame = pd.DataFrame(cells).infer_objects()
-        # scikit-learn refuses column names of mixed types.
-        mixed = frame is X and len(set(map(type, frame.columns))) > 1
-        seen = frame.rename(columns=str) if mixed else X
-        validation.validate_data(self, seen, reset=fitting, skip_check_array=True)
-        if fitting:
-            self._named, self._names = frame is X, list(frame.columns)
-        return frame.set_axis(self._names, axis=1)
+            options = {"dtype": None, "ensure_all_finite": False, "estimator": self}
+            frame = pd.DataFrame(utils.check_array(cells, **options)).infer_objects()
+        validation.validate_data(self, X, reset=reset, skip_check_array=True)
+        return frame
+
+    def _as_in_fit(self, X: Any) -> pd.DataFrame:
+        """Returns `X` with the columns of `fit`: by name, or else by position."""
+        if isinstance(X, pd.DataFrame) and self._by_name:
+            return tables.in_order(X, self._names)
+        return self._as_frame(X, reset=False).set_axis(self._names, axis=1)
 
     def _fit(self, X: Any, y: np.ndarray, unlabeled: Any, **options: Any) -> Self:
-        frame = self._frame(X, fitting=True)
-        utils.check_consistent_length(frame, y)
-        others = (
-            self._frame(unlabeled) if unlabeled is not None and len(unlabeled) else None
-        )
-        both = (
-            frame if others is None else pd.concat([frame, others], ignore_index=True)
-        )
+        frames = [self._as_frame(X, reset=True)]
+        utils.check_consistent_length(frames[0], y)
+        self._by_name: bool = isinstance(X, pd.DataFrame)
+        self._names: list[Any] = list(frames[0].columns)
+        if unlabeled is not None and len(unlabeled):
+            frames.append(self._as_in_fit(unlabeled))
         # Joining categories of different values would make them plain objects.
-        declared = frame.select_dtypes("category").columns
-        self.encoder_ = tables.TableEncoder(
-            both.astype(dict.fromkeys(declared, "category"))
-        )
-        x = self.encoder_.transform(frame)
-        u = None if others is None else self.encoder_.transform(others)
+        declared = dict.fromkeys(frames[0].select_dtypes("category"), "category")
+        whole = pd.concat(frames, ignore_index=True).astype(declared)
+        self.encoder_ = tables.TableEncoder(whole)
+        x, u = np.split(self.encoder_.transform(whole), [len(y)])
+        with _keeping_global_seed():
+            self._train(x, y, u, **options)
+        return self
+
+    def _train(
+        self, x: Any, y: Any, unlabeled: Any, groups: Any, **weights: Any
+    ) -> None:
         seed = int(utils.check_random_state(self.random_state).randint(2**31 - 1))
+        plan = planning.plan(
+            x,
+            y,
+            unlabeled,
+            self._task,
+            "table",
+            effort=self.effort,
+            groups=groups,
+            seed=seed,
+        )
+        count, plan = averaging.share(plan, self.n_networks)
         names = ("units", "dropout", "learning_rate", "epochs")
         given = {n: getattr(self, n) for n in names if getattr(self, n) is not None}
-        with _keeping_global_seed():
-            plan = planning.plan(
-                x,
-                y,
-                u,
-                self._task,
-                "table",
-                None,
-                self.effort,
-                groups=options["groups"],
-                seed=seed,
-            )
-            count, plan = averaging.share(plan, self.n_networks)
-            self.plan_ = plan.replace(**(self.plan_changes or {}) | given)
-            options |= {"plan": self.plan_, "verbose": self.verbose}
-            networks = [
-                training.train(x, y, u, seed=seed + n, **options) for n in range(count)
-            ]
-            self.model_ = averaging.average(networks, self.plan_)
-        return self
+        self.plan_ = plan.replace(**(self.plan_changes or {}) | given)
+        options = {"verbose": self.verbose, "groups": groups, **weights}
+        networks = [
+            training.train(x, y, unlabeled, self.plan_, seed=seed + number, **options)
+            for number in range(count)
+        ]
+        self.model_ = averaging.average(networks, self.plan_)
 
     def transform_inputs(self, X: Any) -> np.ndarray:
         """Returns the rows of `X` as the numbers that `model_` takes."""
         validation.check_is_fitted(self, "model_")
-        return self.encoder_.transform(self._frame(X))
+        return self.encoder_.transform(self._as_in_fit(X))
 
     def _predict(self, X: Any) -> np.ndarray:
         x = self.transform_inputs(X)
@@ -149,6 +136,7 @@ def _check_targets(y: Any) -> None:
         )
 
 
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class RecipeClassifier(base.ClassifierMixin, _Recipe):
     """A classifier for tables with text, categories, dates and gaps in them.
 
@@ -181,32 +169,7 @@ class RecipeClassifier(base.ClassifierMixin, _Recipe):
 
     _task = "classification"
 
-    def __init__(
-        self,
-        *,
-        effort: str = "standard",
-        n_networks: int | None = None,
-        units: Sequence[int] | None = None,
-        dropout: float | None = None,
-        learning_rate: float | None = None,
-        epochs: int | None = None,
-        plan_changes: dict[str, Any] | None = None,
-        class_weight: Any = None,
-        random_state: Any = None,
-        verbose: Any = 0,
-    ) -> None:
-        super().__init__(
-            effort=effort,
-            n_networks=n_networks,
-            units=units,
-            dropout=dropout,
-            learning_rate=learning_rate,
-            epochs=epochs,
-            plan_changes=plan_changes,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.class_weight = class_weight
+    class_weight: Any = None
 
     def fit(
         self,
