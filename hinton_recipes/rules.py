@@ -1,5 +1,7 @@
 """The thresholds that the seven rules set."""
 
+import math
+
 MIN_HIDDEN_LAYERS = 3
 
 # Up to this many labelled rows, unlabelled ones are worth using.
@@ -39,3 +41,12 @@ MIN_SPATIAL_VALUES = 32
 def min_parameters(num_examples: int, effort: str) -> int:
     """Returns the fewest parameters that a model for this many examples may have."""
     return min(MIN_PARAMETERS_PER_EXAMPLE * num_examples, MAX_PARAMETERS[effort])
+
+
+def scarcity(num_examples: int) -> float:
+    """Returns 1 for a hundred labels or fewer, falling to 0 at a thousand.
+
+    >>> [scarcity(n) for n in (50, 100, 1000)]
+    [1.0, 1.0, 0.0]
+    """
+    return min(max(0.0, 3 - math.log10(num_examples)), 1.0)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hinton_recipes import rules
 from hinton_recipes.data.targets import has_rare_class
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
@@ -51,7 +52,7 @@ def _table(draft: Draft, data: Description) -> None:
     most = 0.15
     if draft.consistency:
         # Under less noise, very few labels can split look-alike classes wrongly.
-        most = _between(math.log10(draft.num_examples), (2, 3), (0.35, most))
+        most += 0.2 * rules.scarcity(draft.num_examples)
     draft.choose(reason, input_dropout=round(most * spare, 2))
     rate = _between(spare, (0, 1), (0.15 if draft.task == "regression" else 0.25, 0.1))
     draft.choose("in place of any weight penalty", dropout=rate)
@@ -87,7 +88,9 @@ def _unlabeled(draft: Draft, data: Description) -> None:
         verdict = "the two are nothing alike"
     draft.choose(f"{counts}: {verdict}", pretrain=few)
     if few and draft.task == "classification":
-        draft.choose("one answer for an unlabelled row under noise", consistency=2.0)
+        eased = (draft.modality != "table") * rules.scarcity(draft.num_examples)
+        reason = "one answer for an unlabelled row under noise"
+        draft.choose(reason, consistency=round(2 - eased, 1))
 
 
 def choose(draft: Draft, data: Description, augment: Any) -> None:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from hinton_recipes import rules
 from hinton_recipes.data import sources
 from hinton_recipes.data.targets import has_rare_class
 from hinton_recipes.planning import architecture
@@ -61,7 +62,8 @@ def _pretraining(draft: Draft, data: Description) -> None:
     # A step of 128 rows for each layer costs about two such steps of the network.
     affordable = _whole_budget(draft) / architecture.flops_per_row(draft)
     if draft.modality != "table":
-        affordable /= 5  # Convolutions gain little from it, and decode slowly.
+        # Convolutions decode slowly, and gain from it only with very few labels.
+        affordable /= 5 - 4 * rules.scarcity(draft.num_examples)
     rows = max(draft.num_examples, data.num_unlabeled, 4000)
     steps = min(_PRETRAINING_SHARE * affordable / 2, 12 * rows) / 128
     groups = int(np.clip(steps / 4 / _STEP_GROUP, 1, 20))
