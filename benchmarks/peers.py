@@ -7,7 +7,7 @@ import time
 
 
 def realmlp(x, y, x_test, task):
-    """`pip install pytabkit`. Tables come as dicts of columns."""
+    """`pip install pytabkit 'torch<2.9'`. It gives the CPU time of one thread."""
     import pandas as pd
     import pytabkit
 
@@ -16,10 +16,10 @@ def realmlp(x, y, x_test, task):
     x, x_test = (f.astype(dict.fromkeys(text, "category")) for f in (x, x_test))
     is_regression = task == "regression"
     kind = "Regressor" if is_regression else "Classifier"
-    model = getattr(pytabkit, f"RealMLP_TD_{kind}")(random_state=0, n_threads=2)
-    start = time.perf_counter()
+    model = getattr(pytabkit, f"RealMLP_TD_{kind}")(random_state=0, n_threads=1)
+    start = time.process_time()
     model.fit(x, y)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     return (model.predict if is_regression else model.predict_proba)(x_test), seconds
 
 

@@ -96,5 +96,9 @@ def one_seed(folder):
     every_table(folder, seeds=[0])
 
 
+def realmlp_alone(folder):
+    every_table(folder, seeds=[])
+
+
 if __name__ == "__main__":
-    harness.main(__doc__, every_table, one_seed)
+    harness.main(__doc__, every_table, one_seed, realmlp_alone)
