@@ -18,6 +18,8 @@ if keras.backend.backend() == "tensorflow":
         [tf.config.LogicalDeviceConfiguration()] * 2,
     )
 
+collect_ignore_glob = ["child_*.py"]
+
 
 @pytest.fixture(autouse=True)
 def seeded():

@@ -158,7 +158,7 @@ def read(
         source = datasets.stream(x, name, steps, convert)
     if not (source and source.num_rows and tree.flatten(source.first)[0].size):
         raise ValueError(f"`{name}` must have rows and columns. Received: no values.")
-    if sample_weight is not None and not np.any(sample_weight):
+    if sample_weight is not None and not np.asarray(sample_weight).any():
         raise ValueError("`sample_weight` needs a weight above zero. Received: none.")
     return source
 
