@@ -70,6 +70,9 @@ def _choose_units(draft: Draft, least: int, depth: int) -> None:
 def _table(draft: Draft, data: Description) -> None:
     size = math.prod(draft.input_shape)
     draft.choose("", graded_columns=graded(data.x.reshape(len(data.x), size)))
+    if data.has_few_labels and size < _WIDE:
+        # Without them, pretraining on two-valued columns measures worse than none.
+        draft.choose("", graded_columns=tuple(range(size)))
     like_pixels = len(draft.scaling.scale) < size and data.redundancy > 0.5
     widths = _WIDE_TABLE_UNITS
     if len(draft.graded_columns) < _WIDE and not like_pixels:
