@@ -2,7 +2,7 @@ import functools
 
 import numpy as np
 import pytest
-from cases import Batches, accuracy, blobs, predict, quick, small, tones
+from cases import Batches, accuracy, bars, blobs, predict, quick, small, tones
 from sklearn.datasets import load_digits
 
 import hinton_recipes as hr
@@ -113,3 +113,13 @@ def test_compare_finds_no_difference_where_labels_suffice(monkeypatch):
     assert str(result).count("no clear difference") == 3
     assert all(way.error < 0.05 and 0 < way.sparsity < 1 for way in result.values())
     assert len(result.plot().patches) == 4
+
+
+def test_pretraining_leaves_the_dense_layer_above_a_frontend_alone(capsys):
+    x, y = bars()
+
+    quick(x[:40], y[:40], x[40:], changes={"epochs": 1}, verbose=2)
+
+    printed = capsys.readouterr().out
+    assert "conv_1: relative loss" in printed
+    assert "hidden_1: relative loss" not in printed

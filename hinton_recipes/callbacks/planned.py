@@ -67,8 +67,12 @@ def for_run(
         ours.append(WarmUpAndDecay(plan.learning_rate, plan.epochs))
     if plan.pretrain:
         epochs = min(plan.pretrain_steps, 4)
+        # A dense layer can die while it learns to rebuild a frontend's features.
+        count = len(plan.filters) * plan.convolutions
+        convolutions = [f"conv_{number + 1}" for number in range(count)]
         pretraining = _Pretraining(
             named.apart(data.unlabeled or data.training, plan.input_layout),
+            layers=convolutions or None,
             epochs=epochs,
             steps_per_epoch=plan.pretrain_steps // epochs,
             corruption=plan.corruption,
