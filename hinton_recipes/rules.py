@@ -10,6 +10,8 @@ FEW_LABELS = 10_000
 # A signal or gradient this much smaller or larger than at its start is lost.
 VANISHED = 2e-4
 EXPLODED = 100.0
+# What float32 can leave of a value that should be zero, beside values of size 1.
+ROUNDING = 1e-6
 LARGE_INPUT = 20.0
 MAX_DUPLICATES = 0.5
 

@@ -168,6 +168,8 @@ def test_a_report_is_text_html_and_json_and_names_stay_text():
     "options",
     [
         {"units": 1, "activation": "softmax"},
+        # The same on a processor whose softmax of one unit is not exactly 1.
+        {"units": 1, "activation": lambda x: 1 + 1e-7 * x},
         {"units": 3, "activation": "relu", "bias_initializer": planted.constant(-50)},
         {"units": 3, "kernel_initializer": planted.normal(1000)},
         {"units": 3, "kernel_initializer": planted.constant(np.nan)},

@@ -146,16 +146,13 @@ def _output_problems(subject: Subject) -> Iterator[_Problem]:
         "The output weights in {} are huge, or not finite.",
         _RESTART,
     )
-    # A zero kernel passes no gradient down only until its own first step.
-    flowing = any(
-        h.gradient_size or h.dead_fraction == 1 for h in subject.health.values()
-    )
+    healths = subject.health.values()
+    judged = not subject.trained and all(h.dead_fraction < 1 for h in healths)
+    passed = max(health.gradient_size or 0 for health in healths)
     yield _Problem(
-        [
-            name
-            for name, gain in gains.items()
-            if gain and not flowing and not subject.trained
-        ],
+        # Not "is zero": a constant output leaves a gradient of rounding errors.
+        # A zero kernel passes none down only until its own first step.
+        [n for n, gain in gains.items() if judged and passed < rules.ROUNDING * gain],
         "No gradient passes the output layer {}.",
         "Check its activation: a softmax needs two units, and a ReLU may be dead.",
     )
