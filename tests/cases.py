@@ -6,6 +6,7 @@ import sys
 
 import keras
 import numpy as np
+import pandas as pd
 
 import hinton_recipes as hr
 
@@ -35,6 +36,34 @@ def tones(rows=64, samples=1600, seed=0):
     pitch = np.where(y, 1500, 400) * rng.uniform(0.9, 1.1, rows)
     waves = np.sin(2 * np.pi * pitch[:, None] * np.arange(samples) / 8000)
     return (waves * rng.uniform(2000, 20000, (rows, 1))).astype("int16"), y
+
+
+def every_kind_of_column(rows=1200):
+    """The table that the stored estimators were fitted on. It must never change."""
+    n = np.arange(rows)
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(n * 7 % 900, "D")
+    colours = np.array(["red", "Green", "blue ", None], object)[n % 4]
+    colours[:2] = "mauve", "teal"
+    return pd.DataFrame(
+        {
+            "size": np.where(n % 9, n * 37 % 101 / 4, np.nan),
+            "count": pd.array([k % 7 or None for k in range(rows)], "Int64"),
+            "ripe": n % 3 == 0,
+            "wait": pd.to_timedelta(n % 50, "min"),
+            "price": [f"${k % 83}.50" for k in n],
+            "weight": [f"{k % 61} kg" for k in n],
+            "rooms": [str(k % 40) if k % 11 else "40+" for k in n],
+            "fee": np.where(n % 5, 0, 7.5 * (1 + n // 5 % 12)),
+            "at": 1.7e9 + n % 200,
+            "picked": days,
+            "sold": days[::-1].strftime("%B %d, %Y"),
+            "colour": colours,
+            "shop": pd.Categorical(n % 6),
+            "note": [f"Lot {k}, as seen" for k in n],
+            "FruitId": n,
+            7: n % 13 / 2,
+        }
+    )
 
 
 def _with_gaps():

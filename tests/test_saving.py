@@ -2,15 +2,19 @@
 
 import json
 import pathlib
+import pickle
+import pickletools
 
 import keras
 import numpy as np
 import pytest
-from cases import KINDS, predict, run_python, small
+from cases import KINDS, every_kind_of_column, predict, run_python, small
+from sklearn.base import clone
 
 import hinton_recipes as hr
 
 FIXTURES = pathlib.Path(__file__).with_name("fixtures")
+PICKLES = sorted(FIXTURES.glob("*/*.pickle"))
 
 RELOAD = """
 import pathlib, keras, numpy as np, hinton_recipes
@@ -97,3 +101,36 @@ def test_a_plan_from_a_release_opens_whole_and_fits_its_models_weights(path):
     np.testing.assert_allclose(predict(model, x), wanted, 1e-3, 1e-4)
     kept = json.loads(json.dumps(plan.get_config()))
     assert {name: kept[name] for name in config} == config
+
+
+@pytest.mark.parametrize("path", PICKLES, ids=lambda p: p.stem)
+def test_an_estimator_from_a_release_predicts_the_same_and_pickles_again(path):
+    inputs, wanted = np.load(path.with_suffix(".npz")).values()
+    rows = every_kind_of_column()[:60].iloc[:, ::-1]
+
+    opened = hr.estimators.load(path)
+
+    for estimator in (opened, pickle.loads(pickle.dumps(opened))):
+        found = getattr(estimator, "predict_proba", estimator.predict)(rows)
+        np.testing.assert_array_equal(estimator.transform_inputs(rows), inputs)
+        np.testing.assert_allclose(found, wanted, 1e-3, 1e-4)
+        assert estimator.encoder_.kinds[7] == "number"
+        assert estimator.plan_.units == clone(estimator).units == (8,)
+        assert "set by you" in str(estimator.plan_)
+
+
+def test_a_pickle_names_none_of_our_classes_but_the_estimator():
+    content = pickle.dumps(hr.estimators.load(PICKLES[0]), protocol=2)
+
+    named = [arg for op, arg, _ in pickletools.genops(content) if op.name == "GLOBAL"]
+
+    assert [name for name in named if not name.startswith(("numpy", "_"))] == [
+        "hinton_recipes.estimators.recipes RecipeClassifier"
+    ]
+
+
+def test_an_estimator_from_a_newer_release_is_refused():
+    estimator = hr.estimators.RecipeRegressor()
+
+    with pytest.raises(ValueError, match="newer"):
+        estimator.__setstate__(estimator.__getstate__() | {"format_version": 99})

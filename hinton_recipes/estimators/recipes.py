@@ -13,7 +13,7 @@ from sklearn.utils import multiclass, validation
 
 from hinton_recipes import backend, planning, training
 from hinton_recipes.data import reading
-from hinton_recipes.estimators import averaging, tables
+from hinton_recipes.estimators import averaging, storage, tables
 
 
 @contextlib.contextmanager
@@ -45,6 +45,13 @@ class _Recipe(base.BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.target_tags.multi_output = self._task == "regression"
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return storage.to_data(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        with _keeping_global_seed():
+            vars(self).update(storage.from_data(state))
 
     def _as_frame(self, X: Any, reset: bool) -> pd.DataFrame:
         """Returns `X` as a DataFrame, having checked it as scikit-learn does."""

@@ -1,7 +1,8 @@
 """Turns a DataFrame into the numbers that a Keras model takes."""
 
+import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -45,12 +46,35 @@ def _with_set_amounts(numbers: pd.DataFrame) -> list[int]:
     return found if inputs <= 4 * MAX_CATEGORIES else []
 
 
-class TableEncoder:
-    """Learns from `frame` how to read each column.
+@dataclasses.dataclass(frozen=True)
+class Vocabulary:
+    """The categories of one column that get an input each.
 
     Attributes:
-        kinds: For each column, `"number"`, `"date"`, `"category"` or `"ignored"`.
+        common: Their names.
+        has_rare: Whether one more input stands for all the others.
     """
+
+    common: list[str]
+    has_rare: bool
+
+    @classmethod
+    def of(cls, text: pd.Series) -> Self:
+        encoder = OneHotEncoder(
+            min_frequency=2 + len(text) // 5000, max_categories=MAX_CATEGORIES
+        ).fit(text.to_numpy()[:, None])
+        (names,), (rare,) = encoder.categories_, encoder.infrequent_categories_
+        rare = set() if rare is None else set(rare)
+        return cls([name for name in names if name not in rare], bool(rare))
+
+    def one_hot(self, text: pd.Series) -> np.ndarray:
+        size = len(self.common)
+        codes = pd.Index(self.common, dtype=object).get_indexer(text)
+        return np.eye(size + 1, size + self.has_rare, dtype="float32")[codes]
+
+
+class TableEncoder:
+    """Learns from `frame` how to read each column."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
         if frame.columns.has_duplicates:
@@ -59,7 +83,6 @@ class TableEncoder:
                 f"Column names must differ. Received more than one {twice}."
             )
         self._readings = {name: cells.reading_of(frame[name]) for name in frame}
-        self.kinds = {name: read.kind for name, read in self._readings.items()}
         if set(self.kinds.values()) == {cells.IGNORED}:
             raise ValueError(
                 f"Expected a column of numbers, dates or categories. Received only "
@@ -68,16 +91,34 @@ class TableEncoder:
         # Float32 would lose a small variation on a large offset, as in timestamps.
         numbers = pd.DataFrame(self._numbers(frame))
         low, spread = numbers.min(), numbers.max() - numbers.min()
-        self._offsets = low.where(low.abs() > 1000 * spread, 0).to_numpy()
-        self._amounts, self._one_hot = _with_set_amounts(numbers), None
-        if categories := self._categories(frame, numbers.to_numpy()):
-            self._one_hot = OneHotEncoder(
-                sparse_output=False,
-                dtype="float32",
-                handle_unknown="infrequent_if_exist",
-                min_frequency=2 + len(frame) // 5000,
-                max_categories=MAX_CATEGORIES,
-            ).fit(np.column_stack(categories))
+        self._offsets = low.where(low.abs() > 1000 * spread, 0).tolist()
+        self._amounts = _with_set_amounts(numbers)
+        categories = self._categories(frame, numbers.to_numpy())
+        self._vocabularies = list(map(Vocabulary.of, categories))
+
+    @property
+    def kinds(self) -> dict[Any, str]:
+        """For each column, `"number"`, `"date"`, `"category"` or `"ignored"`."""
+        return {name: read.kind for name, read in self._readings.items()}
+
+    def get_config(self) -> dict[str, Any]:
+        """Returns all but the columns' names, as a dict that `json` can write."""
+        return {
+            "columns": list(map(vars, self._readings.values())),
+            "offsets": self._offsets,
+            "amounts": self._amounts,
+            "vocabularies": list(map(vars, self._vocabularies)),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], names: Sequence[Any]) -> Self:
+        """Returns the encoder that `get_config` described, for columns so named."""
+        encoder = cls.__new__(cls)
+        readings = (cells.Reading(**column) for column in config["columns"])
+        encoder._readings = dict(zip(names, readings, strict=True))
+        encoder._offsets, encoder._amounts = config["offsets"], config["amounts"]
+        encoder._vocabularies = [Vocabulary(**one) for one in config["vocabularies"]]
+        return encoder
 
     def _numbers(self, frame: pd.DataFrame) -> np.ndarray:
         columns = [np.empty((len(frame), 0))]
@@ -101,8 +142,6 @@ class TableEncoder:
     def transform(self, frame: pd.DataFrame) -> np.ndarray:
         """Returns the numbers and dates, then one 0/1 column for each category."""
         numbers = self._numbers(frame)
-        parts = [numbers - self._offsets]
-        if self._one_hot:
-            categories = np.column_stack(self._categories(frame, numbers))
-            parts.append(self._one_hot.transform(categories))
-        return np.hstack(parts, dtype="float32")
+        pairs = zip(self._vocabularies, self._categories(frame, numbers), strict=True)
+        flags = [vocabulary.one_hot(text) for vocabulary, text in pairs]
+        return np.hstack([numbers - self._offsets, *flags], dtype="float32")
