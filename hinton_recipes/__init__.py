@@ -5,12 +5,12 @@ import typing
 
 from hinton_recipes import callbacks, initializers, layers, models
 from hinton_recipes.auditing import audit, repair
-from hinton_recipes.building import build
+from hinton_recipes.models.from_plan import build
 from hinton_recipes.monte_carlo import mc_predict
 from hinton_recipes.planning import plan
 from hinton_recipes.plans import Plan
 from hinton_recipes.pretraining import pretrain
-from hinton_recipes.training import train
+from hinton_recipes.training.recipe import train
 
 if typing.TYPE_CHECKING:
     from hinton_recipes import distribute, estimators, tuning

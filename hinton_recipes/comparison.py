@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from hinton_recipes import building, checks, planning, probing, selection, training
+from hinton_recipes import _checks, planning
+from hinton_recipes._seeds import Seeds
 from hinton_recipes.data import named, reading, sources, splitting, targets
+from hinton_recipes.inspection.probe import Probe, read_rows
+from hinton_recipes.models import from_plan
 from hinton_recipes.plans import Plan
-from hinton_recipes.seeds import Seeds
+from hinton_recipes.training import best_epoch, recipe
 
 _BASELINE = "labels alone"
 
@@ -128,8 +131,8 @@ def compare(
         classification with few labels `"consistency"` and `"both"`. It prints as
         a table, and has a `plot` method.
     """
-    checks.count("folds", folds, minimum=2)
-    checks.verbosity(verbose)
+    _checks.count("folds", folds, minimum=2)
+    _checks.verbosity(verbose)
     audio = planned.get("sample_rate") is not None
     labeled = reading.read(x, y, audio=audio)
     unlabeled = reading.read_unlabeled(unlabeled, audio, x)
@@ -160,11 +163,11 @@ def compare(
             if not whole.consistency and plan.consistency:
                 continue
             others = unlabeled if name != _BASELINE else None
-            model = training.train(part, None, others, plan, verbose=0, groups=inner)
-            outputs = sources.join(selection.forward(model, held_out))[0]
+            model = recipe.train(part, None, others, plan, verbose=0, groups=inner)
+            outputs = sources.join(best_epoch.forward(model, held_out))[0]
             errors.setdefault(name, []).append(_errors(outputs, held_out.labels, whole))
-            model = building.after_joining(model)
-            probe = probing.Probe(model, probing.read_rows(model, held_out), 256, False)
+            model = from_plan.after_joining(model)
+            probe = Probe(model, read_rows(model, held_out), 256, False)
             healths = probe.measure()[0].values()
             zeros.setdefault(name, []).extend(health.sparsity for health in healths)
             if verbose:

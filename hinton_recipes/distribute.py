@@ -14,7 +14,8 @@ from typing import Any
 
 import keras
 
-from hinton_recipes import backend, replicas
+from hinton_recipes import backend
+from hinton_recipes.backend import replicas
 
 if backend.TENSORFLOW:
     import tensorflow as tf

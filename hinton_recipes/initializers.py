@@ -7,8 +7,8 @@ from typing import Any
 import keras
 import numpy as np
 
+from hinton_recipes._seeds import Seeds
 from hinton_recipes.backend import Tensor
-from hinton_recipes.seeds import Seeds
 
 # The share of a unit's weight that is spread over all of its inputs. At 0.1,
 # fifty layers average the differences between units away.

@@ -11,8 +11,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from hinton_recipes import backend, replicas
-from hinton_recipes.backend import Tensor
+from hinton_recipes import backend
+from hinton_recipes.backend import Tensor, replicas
 
 Shape = tuple[Any, ...]
 _register = keras.saving.register_keras_serializable("hinton_recipes")

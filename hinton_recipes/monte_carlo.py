@@ -9,11 +9,17 @@ import keras
 import numpy as np
 from keras import ops, tree
 
-from hinton_recipes import checks, layers, replicas
-from hinton_recipes.backend import Tensor
+from hinton_recipes import _checks, layers
+from hinton_recipes._seeds import Seeds
+from hinton_recipes.backend import Tensor, replicas
 from hinton_recipes.data import reading, sources
-from hinton_recipes.graph import Graph, all_layers, check_built, has_graph, inputs_of
-from hinton_recipes.seeds import Seeds
+from hinton_recipes.inspection.graph import (
+    Graph,
+    all_layers,
+    check_built,
+    has_graph,
+    inputs_of,
+)
 
 _DROPOUTS = (
     keras.layers.AlphaDropout,
@@ -144,7 +150,7 @@ def mc_predict(
     >>> mean.shape, bool(std.max() > 0)
     ((5, 3), True)
     """
-    checks.count("samples", samples, minimum=2)
+    _checks.count("samples", samples, minimum=2)
     check_built(model)
     if has_graph(model):
         rows = reading.read_for(inputs_of(model), x)
@@ -152,7 +158,7 @@ def mc_predict(
         rows = reading.read(x, labeled=False, several=not isinstance(x, list))
     if batch_size is None:
         batch_size = max(1, min(rows.chunk_size, 1024) // samples)
-    checks.count("batch_size", batch_size)
+    _checks.count("batch_size", batch_size)
     with replicas.scope_of(model):
         sampler = _Sampler(model, samples, Seeds(seed))
         size = replicas.divisible(min(batch_size, rows.num_rows))

@@ -8,10 +8,10 @@ import keras
 import numpy as np
 from keras import tree
 
-from hinton_recipes import checks, rules
-from hinton_recipes.data.columns import Scaling
-from hinton_recipes.data.forecasts import LinearForecast
+from hinton_recipes import _checks, rules
 from hinton_recipes.data.named import Layout
+from hinton_recipes.data.statistics.columns import Scaling
+from hinton_recipes.data.statistics.forecasts import LinearForecast
 from hinton_recipes.data.targets import Targets
 
 FORMAT_VERSION = 1
@@ -112,33 +112,33 @@ class Plan:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             object.__setattr__(self, name, _frozen(value))
-        checks.one_of("task", self.task, checks.TASKS)
-        checks.one_of("modality", self.modality, checks.MODALITIES)
-        checks.one_of("effort", self.effort, rules.MAX_PARAMETERS)
-        checks.one_of("split", self.split, ("shuffled", "ordered", "groups"))
-        checks.one_of("pretrain", self.pretrain, (True, False))
-        checks.widths("units", self.units, 1)
-        checks.widths("filters", self.filters, self.modality != "table")
-        checks.number("learning_rate", self.learning_rate, zero=False)
-        checks.count("periodic_features", self.periodic_features, minimum=0)
-        checks.count("seed", self.seed or 0, minimum=0)
+        _checks.one_of("task", self.task, _checks.TASKS)
+        _checks.one_of("modality", self.modality, _checks.MODALITIES)
+        _checks.one_of("effort", self.effort, rules.MAX_PARAMETERS)
+        _checks.one_of("split", self.split, ("shuffled", "ordered", "groups"))
+        _checks.one_of("pretrain", self.pretrain, (True, False))
+        _checks.widths("units", self.units, 1)
+        _checks.widths("filters", self.filters, self.modality != "table")
+        _checks.number("learning_rate", self.learning_rate, zero=False)
+        _checks.count("periodic_features", self.periodic_features, minimum=0)
+        _checks.count("seed", self.seed or 0, minimum=0)
         for name in (
             *("convolutions", "pretrain_steps", "epochs", "rows_per_epoch"),
             *("batch_size", "unlabeled_batch_size"),
         ):
-            checks.count(name, getattr(self, name))
+            _checks.count(name, getattr(self, name))
         for name in ("input_dropout", "dropout", "label_smoothing"):
-            checks.number(name, getattr(self, name), below=1)
-        checks.number("validation_fraction", self.validation_fraction, below=1)
-        checks.number("corruption", self.corruption or 0, below=1)
-        checks.number("max_norm", self.max_norm or 0)
+            _checks.number(name, getattr(self, name), below=1)
+        _checks.number("validation_fraction", self.validation_fraction, below=1)
+        _checks.number("corruption", self.corruption or 0, below=1)
+        _checks.number("max_norm", self.max_norm or 0)
         for name in ("consistency", "adversarial_step"):
-            checks.number(name, getattr(self, name))
+            _checks.number(name, getattr(self, name))
             if getattr(self, name) and self.task != "classification":
                 raise ValueError(f"`{name}` is for classification, not {self.task}.")
         if not isinstance(self.augment, keras.Layer):
             allowed = (False,) if self.modality == "table" else (True, False)
-            checks.one_of("augment", self.augment, allowed)
+            _checks.one_of("augment", self.augment, allowed)
 
     def replace(self, **changes: Any) -> "Plan":
         """Returns a copy with these attributes changed, and no others.
@@ -154,7 +154,7 @@ class Plan:
                     f"The other choices follow from `{name}`, so it cannot be "
                     "replaced. Call `hr.plan` again."
                 )
-            checks.one_of("The attribute", name, free)
+            _checks.one_of("The attribute", name, free)
         reasons = {**self.reasons, **dict.fromkeys(changes, "set by you")}
         return dataclasses.replace(self, **changes, reasons=reasons)
 

@@ -7,10 +7,13 @@ from typing import Any
 import keras
 import keras_tuner
 
-from hinton_recipes import building, checks, fitting, gathering, replicas, rules, stacks
-from hinton_recipes.callbacks.planned import of_kind
+from hinton_recipes import _checks, rules
+from hinton_recipes.backend import replicas
+from hinton_recipes.models import from_plan, stacks
 from hinton_recipes.planning import architecture
 from hinton_recipes.plans import Plan
+from hinton_recipes.training import fit_loop, run_data
+from hinton_recipes.training.run_callbacks import of_kind
 
 
 def _choice(hp: Any, name: str, planned: Any, others: Iterable[Any]) -> Any:
@@ -91,7 +94,7 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        building.check_plan(plan)
+        from_plan.check_plan(plan)
         self.plan, self.loss, self.metrics = plan, loss, metrics
 
     def get_plan(self, hp: keras_tuner.HyperParameters) -> Plan:
@@ -116,7 +119,7 @@ class RecipeHyperModel(keras_tuner.HyperModel):
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
         """Returns the compiled, untrained model of a trial."""
         plan = self.get_plan(hp)
-        model = building.build(plan, loss=self.loss, metrics=_fresh(self.metrics))
+        model = from_plan.build(plan, loss=self.loss, metrics=_fresh(self.metrics))
         # The tuner loads checkpoints, which hold the optimizer's state too.
         model.optimizer.build(model.trainable_variables)
         return model
@@ -126,7 +129,7 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         if tuner is None:
             return self.loss, _fresh(self.metrics)
         metrics = _fresh(tuner.metrics or self.metrics)
-        metrics = metrics or list(building.DEFAULT_METRICS[self.plan.task])
+        metrics = metrics or list(from_plan.DEFAULT_METRICS[self.plan.task])
         names = [getattr(m, "name", None) or getattr(m, "__name__", m) for m in metrics]
         objective = tuner.oracle.objective
         for one in getattr(objective, "objectives", [objective]):
@@ -161,7 +164,7 @@ class RecipeHyperModel(keras_tuner.HyperModel):
 
         They are those of `hr.train`. `epochs` and `batch_size` replace the plan's.
         """
-        checks.verbosity(verbose)
+        _checks.verbosity(verbose)
         given = {"epochs": epochs, "batch_size": batch_size}
         plan = self.get_plan(hp).replace(**{k: v for k, v in given.items() if v})
         audio = plan.modality == "audio"
@@ -171,17 +174,17 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         checkpoints = [c for c in added if hasattr(c, "objective")]
         boards = of_kind(callbacks, keras.callbacks.TensorBoard)
         with replicas.scope_of(model):
-            rows = gathering.read(
+            rows = run_data.read(
                 x, y, sample_weight, unlabeled, validation_data, audio, steps_per_epoch
             )
-            data = gathering.gather(plan, rows, groups, class_weight)
+            data = run_data.gather(plan, rows, groups, class_weight)
             if tuner and not data.validation and "val_" in tuner.oracle.objective.name:
                 raise keras_tuner.errors.FatalValueError(
                     "This plan holds no rows out, so trials cannot be scored. Pass "
                     "`validation_data=`."
                 )
             loss, metrics = self._objectives(tuner)
-            history = fitting.fit(
+            history = fit_loop.fit(
                 model,
                 plan,
                 data,
@@ -194,7 +197,7 @@ class RecipeHyperModel(keras_tuner.HyperModel):
             )
             logs = {name: values[-1] for name, values in history.history.items()}
             if data.validation:
-                scores = fitting.evaluate(model, plan, data.validation)
+                scores = fit_loop.evaluate(model, plan, data.validation)
                 logs |= {f"val_{name}": value for name, value in scores.items()}
             for checkpoint in checkpoints:
                 checkpoint.set_model(model)

@@ -9,7 +9,7 @@ from keras import layers
 from planted import DEPARTURES, HEALTHY, STOP_LEARNING, TABLE
 
 import hinton_recipes as hr
-from hinton_recipes.measurements import dead_fraction
+from hinton_recipes.inspection.health import dead_fraction
 
 
 def failed(report):
@@ -198,6 +198,6 @@ def test_a_nested_model_called_by_name_gets_its_inputs_in_order():
     inner = keras.Model([user, item], layers.Dense(3)(user - item))
     x = keras.Input((2,))
     model = keras.Model(x, inner({"user": x, "item": x * 3}))
-    graph, rows = hr.graph.Graph(model), np.eye(2, dtype="float32")
+    graph, rows = hr.inspection.graph.Graph(model), np.eye(2, dtype="float32")
 
     assert np.allclose(graph.run(graph.output, graph.input, rows), model(rows))

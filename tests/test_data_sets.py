@@ -20,7 +20,8 @@ from cases import (
 from PIL import Image
 
 import hinton_recipes as hr
-from hinton_recipes.data import mixing, reading, sources, splitting
+from hinton_recipes.data import reading, sources, splitting
+from hinton_recipes.data.streaming import mixing
 
 X, Y = blobs()
 

@@ -13,7 +13,7 @@ import pytest
 from cases import KINDS, accuracy, bars, blobs, predict, quick, small
 
 import hinton_recipes as hr
-from hinton_recipes import feeding
+from hinton_recipes.backend import fit_adapter
 
 NO_NOISE = {"dropout": 0, "input_dropout": 0, "corruption": 0, "augment": False}
 # Adam turns a rounding error in a gradient near zero into a whole step.
@@ -89,7 +89,9 @@ def test_every_stage_compiles_under_xla_in_bfloat16(kind, policy, monkeypatch, t
         )
         return fit(model, batches, **kwargs)
 
-    monkeypatch.setattr(feeding, "compile_options", lambda *_: {"jit_compile": True})
+    monkeypatch.setattr(
+        fit_adapter, "compile_options", lambda *_: {"jit_compile": True}
+    )
     monkeypatch.setattr(keras.Model, "fit", spy)
     plan = small(hr.plan(x, y, x, **planned), epochs=2, rows_per_epoch=256)
     plan = plan.replace(filters=plan.filters[:1], units=(16,))

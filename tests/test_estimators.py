@@ -10,7 +10,7 @@ from sklearn import model_selection, pipeline, preprocessing
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hinton_recipes as hr
-from hinton_recipes.estimators.tables import TableEncoder
+from hinton_recipes.tables.encoder import TableEncoder
 
 SHORT = {
     "n_networks": 1,

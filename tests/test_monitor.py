@@ -10,8 +10,8 @@ from planted import TABLE
 from tensorboard import plugin_util
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from hinton_recipes import board
 from hinton_recipes.callbacks import NetworkMonitor
+from hinton_recipes.inspection import tensorboard_logs
 
 KEYS = {"dead_fraction", "sparsity", "signal_size", "gradient_size"}
 
@@ -91,7 +91,7 @@ def test_nested_layers_of_one_name_get_their_own_tags_and_names_stay_text(tmp_pa
 
     history = fit(model, NetworkMonitor(*TABLE, log_dir=tmp_path), stock)
 
-    board.write_text(tmp_path, "title", title)
+    tensorboard_logs.write_text(tmp_path, "title", title)
 
     found = events(tmp_path)
     curves = sorted(tag for tag in found.Tags()["scalars"] if "signal_size" in tag)

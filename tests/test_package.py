@@ -12,11 +12,13 @@ import hinton_recipes as hr
 
 ROOT = pathlib.Path(hr.__file__).parent
 TIERS = [
-    "backend blocks checks feeding graph replicas rules seeds",
-    "board calibration data initializers layers objectives pictures schedule",
-    "building measurements models planning plans pretraining probing stacks",
-    "auditing callbacks fitting gathering monte_carlo selection training wrapping",
-    "comparison distribute estimators tuning",
+    "_checks _seeds backend rules tables",
+    "data distribute layers objectives schedules",
+    "initializers inspection plans",
+    "auditing models monte_carlo pretraining",
+    "callbacks planning",
+    "training",
+    "comparison estimators tuning",
 ]
 
 

@@ -11,7 +11,7 @@ from hypothesis.extra import numpy as arrays
 
 import hinton_recipes as hr
 from hinton_recipes.data import reading, sources, splitting
-from hinton_recipes.graph import Graph
+from hinton_recipes.inspection.graph import Graph
 
 
 def given(examples, *strategies):

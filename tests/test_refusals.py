@@ -49,7 +49,7 @@ CASES = {
 
 @pytest.mark.parametrize("message", CASES)
 def test_train_refuses(message, monkeypatch):
-    monkeypatch.delattr(hr.building, "network")
+    monkeypatch.delattr(hr.models.from_plan, "network")
 
     with pytest.raises(ValueError, match=message):
         hr.train(**CASES[message])

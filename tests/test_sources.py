@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from cases import Batches
 
-from hinton_recipes.data import mixing, reading, sources, splitting
+from hinton_recipes.data import reading, sources, splitting
+from hinton_recipes.data.streaming import mixing
 
 X = np.arange(100.0)[:, None]
 Y = (np.arange(100) >= 80).astype(int)

@@ -8,7 +8,7 @@ import pytest
 from cases import Batches, accuracy, blobs, predict, quick, same_weights, small
 
 import hinton_recipes as hr
-from hinton_recipes import calibration
+from hinton_recipes.training import calibration
 
 X, Y = blobs()
 
@@ -155,9 +155,9 @@ def test_fewer_rows_than_a_batch_and_a_class_of_one_train():
 
 def test_given_validation_data_no_row_is_held_out():
     plan = small(hr.plan(X, Y))
-    rows = hr.gathering.read(X, Y, None, None, (X[:9], Y[:9]), False, None)
+    rows = hr.training.run_data.read(X, Y, None, None, (X[:9], Y[:9]), False, None)
 
-    data = hr.gathering.gather(plan, rows, None, None)
+    data = hr.training.run_data.gather(plan, rows, None, None)
 
     assert (data.training.num_rows, data.validation.num_rows) == (300, 9)
 
@@ -210,7 +210,7 @@ def test_a_layer_frozen_after_build_leaves_the_optimizer_whole():
 
 def test_the_first_fifth_of_a_run_is_never_the_best_epoch():
     model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
-    best = hr.selection.BestEpoch(model)
+    best = hr.training.best_epoch.BestEpoch(model)
     best.set_params({"epochs": 10})
 
     for epoch in range(2):
@@ -226,9 +226,13 @@ def test_an_earlier_epoch_needs_real_evidence(monkeypatch, earlier, kept):
     losses = {"last": np.full(10, 0.5), "best": np.full(10, earlier)}
     model = types.SimpleNamespace(set_weights=lambda w: held.update(weights=w))
     monkeypatch.setattr(
-        hr.selection, "_judge", lambda *_: (losses[held["weights"]], held["weights"])
+        hr.training.best_epoch,
+        "_judge",
+        lambda *_: (losses[held["weights"]], held["weights"]),
     )
 
-    hr.selection.finish(model, plan, None, types.SimpleNamespace(weights="best"), False)
+    hr.training.best_epoch.finish(
+        model, plan, None, types.SimpleNamespace(weights="best"), False
+    )
 
     assert held["weights"] == kept

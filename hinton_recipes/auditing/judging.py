@@ -12,7 +12,7 @@ from hinton_recipes.auditing import signals
 from hinton_recipes.auditing.report import Finding, Report
 from hinton_recipes.auditing.subject import Subject, listed
 from hinton_recipes.data import modality
-from hinton_recipes.graph import all_layers, has_kernel
+from hinton_recipes.inspection.graph import all_layers, has_kernel
 
 PENALTIES = tuple(
     f"{part}_regularizer"

@@ -5,12 +5,17 @@ from typing import Any
 
 import keras
 
-from hinton_recipes import checks, initializers, layers, measurements, rules
+from hinton_recipes import _checks, initializers, layers, rules
+from hinton_recipes._seeds import Seeds
 from hinton_recipes.auditing import judging
 from hinton_recipes.auditing.subject import Subject, listed
-from hinton_recipes.blocks import NORMALIZATIONS, Block, activation_below
-from hinton_recipes.graph import Graph, check_graph, has_graph, has_kernel
-from hinton_recipes.seeds import Seeds
+from hinton_recipes.inspection.graph import Graph, check_graph, has_graph, has_kernel
+from hinton_recipes.inspection.health import rms
+from hinton_recipes.inspection.hidden_layers import (
+    NORMALIZATIONS,
+    Block,
+    activation_below,
+)
 
 _DROPOUT = 0.1
 _HIGHEST_DROPOUT = 0.5
@@ -118,7 +123,7 @@ def _restart(subject: Subject, graph: Graph, edits: _Edits, start: int) -> None:
             and getattr(layer, "groups", 1) == 1
         )
         initializer = initializers.matching(activation, reads_relu, edits.seeds())
-        if call is first and (size := measurements.size(subject.first_input)) > 3:
+        if call is first and (size := rms(subject.first_input)) > 3:
             initializer = keras.initializers.VarianceScaling(
                 2 / size**2, seed=edits.seeds()
             )
@@ -193,7 +198,7 @@ def repair(
     >>> repair(model, np.eye(2), verbose=0).get_layer("a").activation.__name__
     'relu'
     """
-    checks.verbosity(verbose)
+    _checks.verbosity(verbose)
     check_graph(model)
     subject, edits = Subject(model, x, y, steps_per_epoch), _Edits(Seeds(seed))
     assert subject.probe

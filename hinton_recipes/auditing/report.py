@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from hinton_recipes.measurements import Health
+from hinton_recipes.inspection.health import Health
 
 _COLOURS = {"FAULT": "#d32f2f", "fail": "#c77700", "skipped": "gray", "pass": "#2e8b57"}
 

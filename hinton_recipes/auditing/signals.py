@@ -7,11 +7,17 @@ from typing import NamedTuple
 import keras
 import numpy as np
 
-from hinton_recipes import measurements, rules
+from hinton_recipes import rules
 from hinton_recipes.auditing.report import Finding
 from hinton_recipes.auditing.subject import Subject, listed
-from hinton_recipes.blocks import NORMALIZATIONS
-from hinton_recipes.graph import has_kernel
+from hinton_recipes.inspection.graph import has_kernel
+from hinton_recipes.inspection.health import (
+    Health,
+    centred_rms,
+    duplicate_fraction,
+    rms,
+)
+from hinton_recipes.inspection.hidden_layers import NORMALIZATIONS
 
 SCALE_INPUTS = "Scale the inputs, with `Rescaling` or `Normalization`."
 _RESTART = (
@@ -42,7 +48,7 @@ def _failure(rule: str, problems: Iterator[_Problem]) -> Finding | None:
     )
 
 
-def _live(subject: Subject) -> dict[str, measurements.Health]:
+def _live(subject: Subject) -> dict[str, Health]:
     """Returns the layers whose signal can be judged: those below any dead one.
 
     A linear layer may be zero on purpose, at the end of a residual branch.
@@ -63,11 +69,11 @@ def _weight_problems(subject: Subject) -> Iterator[_Problem]:
         for name, block in subject.blocks.items()
         if block.activation != "linear"
         and hasattr(block.layer, "use_bias")
-        and measurements.duplicate_fraction(_kernel(block.layer)) > rules.MAX_DUPLICATES
+        and duplicate_fraction(_kernel(block.layer)) > rules.MAX_DUPLICATES
     ]
     yield _Problem(copies, "Most units of {} have identical weights.", _RESTART)
     broken = [n for n, h in subject.health.items() if not math.isfinite(h.signal_size)]
-    if broken and not math.isfinite(measurements.size(subject.first_input)):
+    if broken and not math.isfinite(rms(subject.first_input)):
         yield _Problem(broken[:1], "Missing values reach {}.", "Fill them in first.")
     else:
         yield _Problem(broken[:1], "The output of {} is not finite.", _RESTART)
@@ -82,8 +88,8 @@ def _kernel(layer: keras.Layer) -> np.ndarray:
 
 def _signal_problems(subject: Subject) -> Iterator[_Problem]:
     live = _live(subject)
-    size = measurements.size(subject.first_input)
-    spread = measurements.spread(subject.first_input)
+    size = rms(subject.first_input)
+    spread = centred_rms(subject.first_input)
     if not live or not math.isfinite(size):
         return
     floor = rules.VANISHED * min(spread, 1)
@@ -137,9 +143,7 @@ def _output_problems(subject: Subject) -> Iterator[_Problem]:
     kernels = {
         layer.name: _kernel(layer) for layer in last if hasattr(layer, "use_bias")
     }
-    gains = {
-        n: measurements.size(k) * math.sqrt(k[..., 0].size) for n, k in kernels.items()
-    }
+    gains = {n: rms(k) * math.sqrt(k[..., 0].size) for n, k in kernels.items()}
     limit = rules.EXPLODED ** (1 + subject.trained)
     yield _Problem(
         [name for name, gain in gains.items() if not gain < limit],

@@ -7,9 +7,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from hinton_recipes import measurements, probing
-from hinton_recipes.blocks import Block
-from hinton_recipes.graph import all_layers
+from hinton_recipes.inspection.graph import all_layers
+from hinton_recipes.inspection.health import Health
+from hinton_recipes.inspection.hidden_layers import Block
+from hinton_recipes.inspection.probe import Probe, read_rows
 
 _SAMPLE_ROWS = 1024
 
@@ -36,14 +37,14 @@ class Subject:
     """
 
     def __init__(self, model: keras.Model, x: Any, y: Any, steps: int | None) -> None:
-        self.rows = probing.read_rows(model, x, y, steps)
+        self.rows = read_rows(model, x, y, steps)
         self.model, self.layers = model, all_layers(model)
-        self.probe: probing.Probe | None = None
+        self.probe: Probe | None = None
         self.obstacle = "The model has no hidden layer."
         self.blocks: dict[str, Block] = {}
-        self.health: dict[str, measurements.Health] = {}
+        self.health: dict[str, Health] = {}
         try:
-            self.probe = probing.Probe(model, self.rows, _SAMPLE_ROWS, gradients=True)
+            self.probe = Probe(model, self.rows, _SAMPLE_ROWS, gradients=True)
         except NotImplementedError as error:
             self.obstacle = str(error)
             return

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import keras
 
-from hinton_recipes import board
+from hinton_recipes.inspection import tensorboard_logs
 
 
 class DataCallback(keras.callbacks.Callback):
     """A callback that holds data, and may write logs. keras-tuner can copy it."""
 
-    def __init__(self, log_dir: board.LogDir) -> None:
+    def __init__(self, log_dir: tensorboard_logs.LogDir) -> None:
         super().__init__()
         self._log_dir = log_dir
         self._copied_with: dict[int, Any] = {}
@@ -23,7 +23,7 @@ class DataCallback(keras.callbacks.Callback):
         return getattr(self.model, "planned_model", self.model)
 
     @property
-    def log_dir(self) -> board.LogDir:
+    def log_dir(self) -> tensorboard_logs.LogDir:
         """The folder for logs. In a search, that of the trial's own TensorBoard."""
         for other in self._copied_with.values():
             if self._log_dir and isinstance(other, keras.callbacks.TensorBoard):

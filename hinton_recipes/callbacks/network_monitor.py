@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from keras import tree
 
-from hinton_recipes import auditing, board, pictures, probing, rules
+from hinton_recipes import auditing, rules
 from hinton_recipes.callbacks.base import DataCallback
-from hinton_recipes.data import datasets
-from hinton_recipes.measurements import Health
+from hinton_recipes.data.streaming import datasets
+from hinton_recipes.inspection import tensorboard_images, tensorboard_logs
+from hinton_recipes.inspection.health import Health
+from hinton_recipes.inspection.probe import Probe, read_rows
 
 _SAMPLE_ROWS = 256
 _HISTOGRAM_VALUES = 20_000
@@ -31,21 +33,23 @@ class NetworkMonitor(DataCallback):
             a `keras.callbacks.TensorBoard`.
     """
 
-    def __init__(self, x: Any, y: Any = None, log_dir: board.LogDir = None) -> None:
+    def __init__(
+        self, x: Any, y: Any = None, log_dir: tensorboard_logs.LogDir = None
+    ) -> None:
         super().__init__(log_dir)
         self._x, self._y = x, y
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self._probe: probing.Probe | None = None
+        self._probe: Probe | None = None
         self._warned = False
         if self.network.built:  # If not, the first step builds it.
             self._start()
 
-    def _start(self) -> probing.Probe:
+    def _start(self) -> Probe:
         steps = datasets.enough(self._x, self.params.get("steps"))
-        self._rows = probing.read_rows(self.network, self._x, self._y, steps)
+        self._rows = read_rows(self.network, self._x, self._y, steps)
         labeled = len(self._rows.first) > 1 or self._y is not None
-        self._probe = probing.Probe(self.network, self._rows, _SAMPLE_ROWS, labeled)
+        self._probe = Probe(self.network, self._rows, _SAMPLE_ROWS, labeled)
         if not self._probe.blocks:
             raise ValueError("`NetworkMonitor` needs a model with a hidden layer.")
         self._probe.compile()
@@ -68,7 +72,7 @@ class NetworkMonitor(DataCallback):
                 f"epoch {epoch + 1}. {rules.REVIVE}",
                 stacklevel=1,
             )
-        with board.writer(self.log_dir) as writer:
+        with tensorboard_logs.writer(self.log_dir) as writer:
             if writer:
                 _write_layers(writer, epoch, healths, activations)
                 _write_filters(writer, epoch, probe)
@@ -76,14 +80,14 @@ class NetworkMonitor(DataCallback):
     def on_train_end(self, logs: Any = None) -> None:
         if self.log_dir is not None and self._probe:
             report = auditing.audit(self.network, self._rows)
-            board.write_text(self.log_dir, "audit", str(report))
+            tensorboard_logs.write_text(self.log_dir, "audit", str(report))
 
 
 def _write_layers(
     writer: Any, epoch: int, healths: dict[str, Health], activations: dict[str, Any]
 ) -> None:
     for number, (name, health) in enumerate(healths.items(), 1):
-        tag = board.layer_tag(number, name)
+        tag = tensorboard_logs.layer_tag(number, name)
         for key in ("dead_fraction", "sparsity", "signal_size", "gradient_size"):
             if (value := getattr(health, key)) is not None:
                 writer.add_scalar(f"{key}/{tag}", value, epoch)
@@ -93,8 +97,10 @@ def _write_layers(
             writer.add_histogram(f"activations/{tag}", values, epoch, bins=40)
 
 
-def _write_filters(writer: Any, epoch: int, probe: probing.Probe) -> None:
+def _write_filters(writer: Any, epoch: int, probe: Probe) -> None:
     first = next(iter(probe.blocks.values())).layer
     kernels = [w for w in first.get_weights() if w.ndim > 1]
-    picture = pictures.filters(kernels[0], tree.flatten(probe.sample)[0].shape[1:])
+    picture = tensorboard_images.filters(
+        kernels[0], tree.flatten(probe.sample)[0].shape[1:]
+    )
     writer.add_image("filters", picture, epoch, dataformats="HWC")

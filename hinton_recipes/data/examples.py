@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hinton_recipes import checks
+from hinton_recipes import _checks
 from hinton_recipes.data import named, targets
 from hinton_recipes.data.sources import Mapped, Rows, Source
 
@@ -63,7 +63,7 @@ def class_weights(class_weight: Any, described: targets.Targets) -> np.ndarray:
     """
     shares = np.array(described.mean)
     if not isinstance(class_weight, Mapping):
-        checks.one_of("class_weight", class_weight, ("balanced", None))
+        _checks.one_of("class_weight", class_weight, ("balanced", None))
         return 1 / np.where(shares > 0, shares * np.count_nonzero(shares), 1)
     present = set(np.flatnonzero(shares).tolist())
     if not present <= set(class_weight) <= set(range(len(shares))):
@@ -72,7 +72,7 @@ def class_weights(class_weight: Any, described: targets.Targets) -> np.ndarray:
             f"Received: {list(class_weight)}."
         )
     for label, weight in class_weight.items():
-        checks.number(f"class_weight[{label}]", weight)
+        _checks.number(f"class_weight[{label}]", weight)
     return np.array([class_weight.get(label, 1.0) for label in range(len(shares))])
 
 

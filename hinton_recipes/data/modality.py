@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hinton_recipes import checks
+from hinton_recipes import _checks
 
 # For each modality, the axes between the batch and the channels.
 AXES = {
@@ -24,7 +24,7 @@ def with_channels(shape: Sequence[int | None], modality: str) -> tuple:
     >>> with_channels((28, 28), "image")
     (28, 28, 1)
     """
-    checks.one_of("modality", modality, AXES)
+    _checks.one_of("modality", modality, AXES)
     axes, shape = AXES[modality], tuple(shape)
     if len(shape) not in (len(axes), len(axes) + 1):
         raise ValueError(
@@ -67,7 +67,7 @@ def check_sample_rate(modality: str, sample_rate: int | None) -> None:
             f"it. Received: modality={modality!r}, sample_rate={sample_rate}."
         )
     if sample_rate is not None:
-        checks.count("sample_rate", sample_rate, minimum=100)
+        _checks.count("sample_rate", sample_rate, minimum=100)
 
 
 def locality(x: np.ndarray, axis: int) -> float:

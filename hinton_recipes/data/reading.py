@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from keras import tree
 
-from hinton_recipes.data import datasets
-from hinton_recipes.data.datasets import is_dataset
 from hinton_recipes.data.sources import Arrays, Mapped, Rows, Source
+from hinton_recipes.data.streaming import datasets
+from hinton_recipes.data.streaming.datasets import is_dataset
 
 _FLOAT32_MAX = float(np.finfo("float32").max)
 

@@ -9,13 +9,12 @@ from typing import Any
 import keras
 import numpy as np
 
+# They have since moved or changed, and only their attributes are read.
 _VERSION_1_CLASSES = {
     ("hinton_recipes.data.columns", "Scaling"),
     ("hinton_recipes.data.forecasts", "LinearForecast"),
-    ("hinton_recipes.data.targets", "Targets"),
     ("hinton_recipes.estimators.cells", "Reading"),
     ("hinton_recipes.estimators.tables", "TableEncoder"),
-    ("hinton_recipes.plans", "Plan"),
 }
 
 

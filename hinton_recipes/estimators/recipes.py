@@ -11,9 +11,11 @@ import pandas as pd
 from sklearn import base, utils
 from sklearn.utils import multiclass, validation
 
-from hinton_recipes import backend, planning, training
+from hinton_recipes import backend, planning
 from hinton_recipes.data import reading
-from hinton_recipes.estimators import averaging, storage, tables
+from hinton_recipes.estimators import storage
+from hinton_recipes.tables.encoder import TableEncoder, in_order
+from hinton_recipes.training import ensemble, recipe
 
 
 @contextlib.contextmanager
@@ -47,11 +49,11 @@ class _Recipe(base.BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        return storage.to_data(vars(self))
+        return storage.to_data(self.__dict__)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         with _keeping_global_seed():
-            vars(self).update(storage.from_data(state))
+            self.__dict__.update(storage.from_data(state))
 
     def _as_frame(self, X: Any, reset: bool) -> pd.DataFrame:
         """Returns `X` as a DataFrame, having checked it as scikit-learn does."""
@@ -70,7 +72,7 @@ class _Recipe(base.BaseEstimator):
     def _as_in_fit(self, X: Any) -> pd.DataFrame:
         """Returns `X` with the columns of `fit`: by name, or else by position."""
         if isinstance(X, pd.DataFrame) and self._by_name:
-            return tables.in_order(X, self._names)
+            return in_order(X, self._names)
         return self._as_frame(X, reset=False).set_axis(self._names, axis=1)
 
     def _fit(self, X: Any, y: np.ndarray, unlabeled: Any, **options: Any) -> Self:
@@ -83,7 +85,7 @@ class _Recipe(base.BaseEstimator):
         # Joining categories of different values would make them plain objects.
         declared = dict.fromkeys(frames[0].select_dtypes("category"), "category")
         whole = pd.concat(frames, ignore_index=True).astype(declared)
-        self.encoder_ = tables.TableEncoder(whole)
+        self.encoder_ = TableEncoder(whole)
         x, u = np.split(self.encoder_.transform(whole), [len(y)])
         with _keeping_global_seed():
             self._train(x, y, u, **options)
@@ -103,16 +105,16 @@ class _Recipe(base.BaseEstimator):
             groups=groups,
             seed=seed,
         )
-        count, plan = averaging.share(plan, self.n_networks)
+        count, plan = ensemble.share(plan, self.n_networks)
         names = ("units", "dropout", "learning_rate", "epochs")
         given = {n: getattr(self, n) for n in names if getattr(self, n) is not None}
         self.plan_ = plan.replace(**(self.plan_changes or {}) | given)
         options = {"verbose": self.verbose, "groups": groups, **weights}
         networks = [
-            training.train(x, y, unlabeled, self.plan_, seed=seed + number, **options)
+            recipe.train(x, y, unlabeled, self.plan_, seed=seed + number, **options)
             for number in range(count)
         ]
-        self.model_ = averaging.average(networks, self.plan_)
+        self.model_ = ensemble.average(networks, self.plan_)
 
     def transform_inputs(self, X: Any) -> np.ndarray:
         """Returns the rows of `X` as the numbers that `model_` takes."""

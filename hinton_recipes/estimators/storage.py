@@ -11,8 +11,8 @@ from typing import Any
 import keras
 
 from hinton_recipes.estimators import migration
-from hinton_recipes.estimators.tables import TableEncoder
 from hinton_recipes.plans import Plan
+from hinton_recipes.tables.encoder import TableEncoder
 
 FORMAT_VERSION = 2
 

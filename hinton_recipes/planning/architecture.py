@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from hinton_recipes import rules, stacks
-from hinton_recipes.data import forecasts
+from hinton_recipes import rules
 from hinton_recipes.data import modality as modalities
-from hinton_recipes.data.columns import graded
+from hinton_recipes.data.statistics import forecasts
+from hinton_recipes.data.statistics.columns import graded
+from hinton_recipes.models import stacks
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
 from hinton_recipes.plans import Plan

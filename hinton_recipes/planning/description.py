@@ -7,10 +7,11 @@ import math
 import numpy as np
 
 from hinton_recipes import backend, layers, rules
-from hinton_recipes.data import columns, examples, named, neighbours, targets
+from hinton_recipes.data import examples, named, targets
 from hinton_recipes.data import modality as modalities
-from hinton_recipes.data.columns import Scaling
 from hinton_recipes.data.sources import Source
+from hinton_recipes.data.statistics import columns, neighbours
+from hinton_recipes.data.statistics.columns import Scaling
 
 _SAMPLE_ROWS = 10_000
 _NEIGHBOUR_ROWS = 2000

@@ -4,7 +4,8 @@ from typing import Any
 
 import keras
 
-from hinton_recipes import checks, replicas, rules
+from hinton_recipes import _checks, rules
+from hinton_recipes.backend import replicas
 from hinton_recipes.data import modality as modalities
 from hinton_recipes.data import reading, splitting, targets
 from hinton_recipes.planning import architecture, regularization, scheduling
@@ -54,10 +55,10 @@ def plan(
     >>> plan([[0.1, 5], [0.3, 7], [0.2, 9]], [1.5, 2.5, 4.0]).task
     'regression'
     """
-    checks.one_of("effort", effort, rules.MAX_PARAMETERS)
-    checks.one_of("task", task, (None, *checks.TASKS))
-    checks.one_of("modality", modality, (None, *checks.MODALITIES))
-    checks.one_of("split", split, (None, "shuffled", "ordered"))
+    _checks.one_of("effort", effort, rules.MAX_PARAMETERS)
+    _checks.one_of("task", task, (None, *_checks.TASKS))
+    _checks.one_of("modality", modality, (None, *_checks.MODALITIES))
+    _checks.one_of("split", split, (None, "shuffled", "ordered"))
     if modality or sample_rate is not None:
         modalities.check_sample_rate(modality or "audio", sample_rate)
     audio = sample_rate is not None

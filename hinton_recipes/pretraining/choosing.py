@@ -5,8 +5,8 @@ from typing import Any
 
 import keras
 
-from hinton_recipes.blocks import Block, block_of, hidden_calls
-from hinton_recipes.graph import Call, Graph, has_kernel
+from hinton_recipes.inspection.graph import Call, Graph, has_kernel
+from hinton_recipes.inspection.hidden_layers import Block, block_of, hidden_calls
 
 _SUPPORTED = (
     keras.layers.Dense,

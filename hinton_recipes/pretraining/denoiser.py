@@ -6,12 +6,13 @@ import keras
 import numpy as np
 from keras import ops
 
-from hinton_recipes import backend, layers, measurements
+from hinton_recipes import backend, layers
+from hinton_recipes._seeds import Seeds
 from hinton_recipes.backend import Tensor
-from hinton_recipes.blocks import NORMALIZATIONS, Block
-from hinton_recipes.data.columns import are_pixels
+from hinton_recipes.data.statistics.columns import are_pixels
+from hinton_recipes.inspection.health import rms
+from hinton_recipes.inspection.hidden_layers import NORMALIZATIONS, Block
 from hinton_recipes.pretraining.damping import Damping
-from hinton_recipes.seeds import Seeds
 
 _RATES = {"mask": 0.5, "swap": 0.2, "noise": 0.3}
 # These let a positive factor on the weights pass through to the outputs.
@@ -19,7 +20,7 @@ _HOMOGENEOUS = ("relu", "leaky_relu", "leakyrelu", "prelu", "linear")
 
 
 def _size(x: np.ndarray) -> float:
-    return measurements.size(x) or 1.0
+    return rms(x) or 1.0
 
 
 def corruption_for(sample: np.ndarray, below: str | None) -> str:

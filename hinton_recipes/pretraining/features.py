@@ -7,9 +7,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from hinton_recipes import backend, replicas
+from hinton_recipes import backend
+from hinton_recipes.backend import replicas
 from hinton_recipes.data.sources import Source
-from hinton_recipes.graph import Call, Graph
+from hinton_recipes.inspection.graph import Call, Graph
 
 _SAMPLE_ROWS = 512
 _SAMPLE_VALUES = 2**19

@@ -11,25 +11,21 @@ import keras
 import numpy as np
 from keras import ops
 
-from hinton_recipes import (
-    board,
-    checks,
-    feeding,
-    measurements,
-    pictures,
-    replicas,
-)
-from hinton_recipes.backend import Tensor
-from hinton_recipes.blocks import Block, activation_below
-from hinton_recipes.data import datasets, reading
+from hinton_recipes import _checks
+from hinton_recipes._seeds import Seeds, chosen
+from hinton_recipes.backend import Tensor, fit_adapter, replicas
+from hinton_recipes.data import reading
 from hinton_recipes.data.sources import Rows, Source
-from hinton_recipes.graph import Graph
+from hinton_recipes.data.streaming import datasets
+from hinton_recipes.inspection import tensorboard_images, tensorboard_logs
+from hinton_recipes.inspection.graph import Graph
+from hinton_recipes.inspection.health import centred_rms, rms, sparsity
+from hinton_recipes.inspection.hidden_layers import Block, activation_below
 from hinton_recipes.pretraining import choosing, unrolling
 from hinton_recipes.pretraining.denoiser import Denoiser
 from hinton_recipes.pretraining.features import Features
 from hinton_recipes.pretraining.result import LayerResult, PretrainingResult
-from hinton_recipes.schedule import WarmUpAndDecay
-from hinton_recipes.seeds import Seeds, chosen
+from hinton_recipes.schedules import WarmUpAndDecay
 
 # An epoch over little data is several passes, or it would learn nothing.
 _MIN_STEPS = 48
@@ -55,8 +51,8 @@ def _finite(values: Any, block: Block) -> Any:
 
 
 def _relative_loss(rebuilt: np.ndarray, sample: np.ndarray) -> float:
-    spread = measurements.spread(sample)
-    return (measurements.size(rebuilt - sample) / spread) ** 2 if spread else 1.0
+    spread = centred_rms(sample)
+    return (rms(rebuilt - sample) / spread) ** 2 if spread else 1.0
 
 
 def _row_losses(y_true: Tensor, y_pred: Tensor) -> Tensor:
@@ -92,10 +88,10 @@ def _fit(
         keras.optimizers.Adam(learning_rate),
         _row_losses,
         auto_scale_loss=False,
-        **feeding.compile_options(steps, epochs, size),
+        **fit_adapter.compile_options(steps, epochs, size),
     )
     denoiser.optimizer.build(denoiser.trainable_variables)  # Spares a second trace.
-    history = feeding.fit(
+    history = fit_adapter.fit(
         denoiser,
         batches,
         epochs=epochs,
@@ -109,12 +105,12 @@ def _fit(
 def _write(
     writer: Any, results: list[LayerResult], rebuilt: Any, sample: Any, raw: Any
 ) -> None:
-    tag = board.layer_tag(len(results), results[-1].name)
+    tag = tensorboard_logs.layer_tag(len(results), results[-1].name)
     for epoch, loss in enumerate(results[-1].history):
         writer.add_scalar(f"pretraining_loss/{tag}", loss, epoch)
     if len(results) == 1:
         raw_shape = keras.tree.flatten(raw)[0].shape[1:]
-        picture = pictures.side_by_side(sample, rebuilt, raw_shape)
+        picture = tensorboard_images.side_by_side(sample, rebuilt, raw_shape)
         writer.add_image(f"reconstructions/{tag}", picture, 0, dataformats="HWC")
 
 
@@ -129,7 +125,7 @@ def pretrain(
     steps_per_epoch: int | None = None,
     corruption: float | None = None,
     learning_rate: float = 3e-3,
-    log_dir: board.LogDir = None,
+    log_dir: tensorboard_logs.LogDir = None,
     seed: int | None = None,
 ) -> PretrainingResult:
     """Pretrains `model`'s hidden layers in place, one at a time, without labels.
@@ -168,12 +164,12 @@ def pretrain(
     >>> result.layers[0].relative_loss < 0.5
     True
     """
-    checks.verbosity(verbose)
-    checks.count("epochs", epochs)
-    checks.count("batch_size", 1 if batch_size is None else batch_size)
-    checks.count("steps_per_epoch", 1 if steps_per_epoch is None else steps_per_epoch)
-    checks.number("corruption", corruption or 0, below=1)
-    checks.number("learning_rate", learning_rate, zero=False)
+    _checks.verbosity(verbose)
+    _checks.count("epochs", epochs)
+    _checks.count("batch_size", 1 if batch_size is None else batch_size)
+    _checks.count("steps_per_epoch", 1 if steps_per_epoch is None else steps_per_epoch)
+    _checks.number("corruption", corruption or 0, below=1)
+    _checks.number("learning_rate", learning_rate, zero=False)
     graph = Graph(model)
     blocks, skipped = choosing.choose(graph, layers)
     rows = reading.read_for(graph.input, x, steps=datasets.enough(x, steps_per_epoch))
@@ -186,12 +182,12 @@ def pretrain(
         seeds = Seeds(replicas.from_chief(chosen(seed)))
         features = Features(graph, rows)
         outputs = features.sampled([block.output for block in blocks])
-        sparsities = list(map(measurements.sparsity, outputs))
+        sparsities = list(map(sparsity, outputs))
         usual = int(np.clip(rows.chunk_size, 16, 128))
         batch_size = replicas.divisible(batch_size or usual)
         one_pass = 8 * math.ceil(features.num_rows / batch_size / 8)
         steps = steps_per_epoch or max(one_pass, _MIN_STEPS)
-        for block, sparsity in zip(blocks, sparsities, strict=True):
+        for block, before in zip(blocks, sparsities, strict=True):
             features.settle(graph.upstream(block.input)[0])
             sample = features.sampled(block.input)
             below = activation_below(graph, block.call)
@@ -210,10 +206,10 @@ def pretrain(
             loss = _relative_loss(rebuilt, sample)
             decoders[block] = denoiser.hand_back(sample)
             features.settle(block.tail)
-            after = measurements.sparsity(features.sampled(block.output))
+            after = sparsity(features.sampled(block.output))
             name, kind = block.layer.name, denoiser.corruption
-            results.append(LayerResult(name, kind, loss, sparsity, after, history))
-            with board.writer(log_dir) as writer:
+            results.append(LayerResult(name, kind, loss, before, after, history))
+            with tensorboard_logs.writer(log_dir) as writer:
                 if writer:
                     _write(writer, results, rebuilt, sample, features.sample)
             if verbose:

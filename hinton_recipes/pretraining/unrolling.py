@@ -8,8 +8,8 @@ import numpy as np
 from keras import KerasTensor, ops, tree
 
 from hinton_recipes import backend
-from hinton_recipes.blocks import Block
-from hinton_recipes.graph import Graph
+from hinton_recipes.inspection.graph import Graph
+from hinton_recipes.inspection.hidden_layers import Block
 
 
 def _resized(x: Any, shape: tuple[int, ...]) -> Any:

@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from hinton_recipes import checks, replicas
+from hinton_recipes import _checks
+from hinton_recipes.backend import replicas
 from hinton_recipes.data import examples, reading, sources, splitting, targets
 from hinton_recipes.data.sources import Rows, Source
 from hinton_recipes.plans import Plan
@@ -69,7 +70,7 @@ def gather(
     audio = plan.modality == "audio"
     weights = None
     if class_weight is not None:
-        checks.one_of("With class_weight, the task", plan.task, ("classification",))
+        _checks.one_of("With class_weight, the task", plan.task, ("classification",))
         weights = examples.class_weights(class_weight, plan.targets)
 
     def with_known_labels(rows: Rows) -> Rows:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import keras
 from keras import KerasTensor
 
-from hinton_recipes import checks, initializers, layers, rules
-from hinton_recipes.seeds import Seeds
+from hinton_recipes import _checks, initializers, layers, rules
+from hinton_recipes._seeds import Seeds
 
 # The most positions that a first convolution computes, by number of dimensions.
 _MAX_POSITIONS = {1: 512, 2: 4096, 3: 4096}
@@ -59,7 +59,7 @@ def dense(
 ) -> KerasTensor:
     """Applies one Dense and one Dropout layer for each of `units`."""
     widths = [x.shape[-1], *units, num_outputs]
-    checks.parameters(sum(map(math.prod, itertools.pairwise(widths))))
+    _checks.parameters(sum(map(math.prod, itertools.pairwise(widths))))
     for number, width in enumerate(units, 1):
         x = keras.layers.Dense(
             width,

@@ -8,10 +8,11 @@ import keras
 import numpy as np
 from keras import KerasTensor
 
-from hinton_recipes import layers, objectives, stacks
+from hinton_recipes import layers, objectives
+from hinton_recipes._seeds import Seeds
 from hinton_recipes.data import modality as modalities
+from hinton_recipes.models import stacks
 from hinton_recipes.plans import Plan
-from hinton_recipes.seeds import Seeds
 
 # Low enough that the probability is exactly zero, and stays so in training.
 _NEVER = -1e4

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from keras import tree
 
-from hinton_recipes.data import mixing, sources
+from hinton_recipes.data import sources
 from hinton_recipes.data.sources import Arrays, Rows, Source, join, length, pick
-from hinton_recipes.data.surveys import Survey, fingerprints
+from hinton_recipes.data.streaming import mixing
+from hinton_recipes.data.streaming.surveys import Survey, fingerprints
 
 Read = Callable[[], Iterator[Rows]]
 # Made anew for each pass. Given its chunks in turn, it flags the held-out rows.

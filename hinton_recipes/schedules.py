@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from hinton_recipes import feeding
+from hinton_recipes.backend import fit_adapter
 
 _WARM_UP = 0.1
 
@@ -31,7 +31,7 @@ class WarmUpAndDecay(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         self._ours: float | None = None
         # Several replicas fuse no steps, but must follow the rates of one device.
-        self._run = feeding.fused_steps(self.params["steps"], self.epochs)
+        self._run = fit_adapter.fused_steps(self.params["steps"], self.epochs)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch = epoch

@@ -7,10 +7,10 @@ from typing import Any
 import keras
 from keras import tree
 
-from hinton_recipes import backend, checks
+from hinton_recipes import _checks, backend
 from hinton_recipes.data import sources
 from hinton_recipes.data.sources import Rows, Source
-from hinton_recipes.data.streams import Read, Stream
+from hinton_recipes.data.streaming.streams import Read, Stream
 
 # What `tf.data` gives as the length of a data set that repeats for ever.
 _INFINITE = -1
@@ -74,7 +74,7 @@ def stream(
         convert: Makes checked rows of a batch's `x`, `y` and `sample_weight`.
     """
     if steps is not None:
-        checks.count("steps_per_epoch", steps)
+        _checks.count("steps_per_epoch", steps)
     elif is_endless(dataset):
         raise ValueError(
             f"`{name}` never ends, so its rows cannot be counted. Leave out "

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from hinton_recipes import replicas
+from hinton_recipes.backend import replicas
 
 LogDir = str | os.PathLike[str] | None
 

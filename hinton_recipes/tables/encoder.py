@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import OneHotEncoder
 
-from hinton_recipes.estimators import cells
+from hinton_recipes.tables import column_types
 
 # Past this many, a column's rarer categories share one input.
 MAX_CATEGORIES = 128
@@ -82,8 +82,8 @@ class TableEncoder:
             raise ValueError(
                 f"Column names must differ. Received more than one {twice}."
             )
-        self._readings = {name: cells.reading_of(frame[name]) for name in frame}
-        if set(self.kinds.values()) == {cells.IGNORED}:
+        self._readings = {name: column_types.reading_of(frame[name]) for name in frame}
+        if set(self.kinds.values()) == {column_types.IGNORED}:
             raise ValueError(
                 f"Expected a column of numbers, dates or categories. Received only "
                 f"ids or free text: {list(frame.columns)}."
@@ -114,7 +114,7 @@ class TableEncoder:
     def from_config(cls, config: dict[str, Any], names: Sequence[Any]) -> Self:
         """Returns the encoder that `get_config` described, for columns so named."""
         encoder = cls.__new__(cls)
-        readings = (cells.Reading(**column) for column in config["columns"])
+        readings = (column_types.Reading(**column) for column in config["columns"])
         encoder._readings = dict(zip(names, readings, strict=True))
         encoder._offsets, encoder._amounts = config["offsets"], config["amounts"]
         encoder._vocabularies = [Vocabulary(**one) for one in config["vocabularies"]]
@@ -123,21 +123,21 @@ class TableEncoder:
     def _numbers(self, frame: pd.DataFrame) -> np.ndarray:
         columns = [np.empty((len(frame), 0))]
         for name, read in self._readings.items():
-            if read.kind == cells.NUMBER:
-                columns.append(cells.as_numbers(frame[name], read.unit))
-            elif read.kind == cells.DATE:
-                columns.append(cells.as_days(frame[name]))
+            if read.kind == column_types.NUMBER:
+                columns.append(column_types.as_numbers(frame[name], read.unit))
+            elif read.kind == column_types.DATE:
+                columns.append(column_types.as_days(frame[name]))
         return np.column_stack(columns)
 
     def _categories(self, frame: pd.DataFrame, numbers: np.ndarray) -> list[pd.Series]:
         columns = [pd.Series(numbers[:, n], dtype="float32") for n in self._amounts]
         for name, read in self._readings.items():
-            if read.kind == cells.CATEGORY:
+            if read.kind == column_types.CATEGORY:
                 columns.append(frame[name])
             elif read.has_words:
-                is_word = np.isnan(cells.as_numbers(frame[name], read.unit))
+                is_word = np.isnan(column_types.as_numbers(frame[name], read.unit))
                 columns.append(frame[name].astype(object).where(is_word, ""))
-        return list(map(cells.as_text, columns))
+        return list(map(column_types.as_text, columns))
 
     def transform(self, frame: pd.DataFrame) -> np.ndarray:
         """Returns the numbers and dates, then one 0/1 column for each category."""

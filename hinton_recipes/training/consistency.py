@@ -6,9 +6,10 @@ import keras
 import numpy as np
 from keras import ops, tree
 
-from hinton_recipes import backend, building
+from hinton_recipes import backend
 from hinton_recipes.backend import Tensor
-from hinton_recipes.graph import Graph
+from hinton_recipes.inspection.graph import Graph
+from hinton_recipes.models import from_plan
 from hinton_recipes.plans import Plan
 
 _SHARPENING = 1.5
@@ -30,7 +31,7 @@ class Wrapper(keras.Model):
     def __init__(self, model: keras.Model, plan: Plan) -> None:
         super().__init__(name=model.name, dtype="float32")
         self.planned_model, self._plan = model, plan
-        self._graph = Graph(building.after_joining(model))
+        self._graph = Graph(from_plan.after_joining(model))
         self._ramp = self.add_weight((), "zeros", trainable=False, name="ramp")
         self.built = True
 

@@ -12,7 +12,7 @@ import keras
 from keras import KerasTensor
 
 from hinton_recipes import rules
-from hinton_recipes.graph import Call, Graph, activation_name, has_kernel
+from hinton_recipes.inspection.graph import Call, Graph, activation_name, has_kernel
 
 NORMALIZATIONS = (
     keras.layers.BatchNormalization,

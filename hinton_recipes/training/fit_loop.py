@@ -7,14 +7,17 @@ from typing import Any
 import keras
 import numpy as np
 
-from hinton_recipes import board, building, feeding, objectives, replicas, selection
-from hinton_recipes.callbacks import planned
+from hinton_recipes import objectives
+from hinton_recipes._seeds import Seeds, chosen
+from hinton_recipes.backend import fit_adapter, replicas
 from hinton_recipes.data import named, sources
 from hinton_recipes.data.examples import Examples
 from hinton_recipes.data.sources import Rows, Source
+from hinton_recipes.inspection import tensorboard_logs
+from hinton_recipes.models import from_plan
 from hinton_recipes.plans import Plan
-from hinton_recipes.seeds import Seeds, chosen
-from hinton_recipes.wrapping import Wrapper
+from hinton_recipes.training import best_epoch, run_callbacks
+from hinton_recipes.training.consistency import Wrapper
 
 # The share of the peak rate that the returned model is left with.
 _LATER_RATE = 0.1
@@ -49,7 +52,7 @@ def _in_order(rows: Source, plan: Plan) -> Any:
             "pass more `validation_data`."
         )
     count = math.ceil(rows.num_rows / size)
-    return feeding.finite(lambda: sources.rebatch(rows.chunks(), size), count)
+    return fit_adapter.finite(lambda: sources.rebatch(rows.chunks(), size), count)
 
 
 def _validation(rows: Source | None, wrapper: Wrapper | None, plan: Plan) -> Any:
@@ -63,7 +66,7 @@ def _validation(rows: Source | None, wrapper: Wrapper | None, plan: Plan) -> Any
 def evaluate(model: keras.Model, plan: Plan, rows: Source) -> dict[str, float]:
     """Returns the compiled loss and metrics of `model` on `rows`."""
     rows = named.apart(rows, plan.input_layout)
-    return feeding.evaluate(model, _in_order(rows, plan))
+    return fit_adapter.evaluate(model, _in_order(rows, plan))
 
 
 def fit(
@@ -75,7 +78,7 @@ def fit(
     metrics: Any = None,
     callbacks: Sequence[keras.callbacks.Callback] = (),
     verbose: Any = "auto",
-    log_dir: board.LogDir = None,
+    log_dir: tensorboard_logs.LogDir = None,
     initial_epoch: int = 0,
 ) -> keras.callbacks.History:
     """Pretrains, trains and calibrates `model`, which `build(plan)` made."""
@@ -85,14 +88,14 @@ def fit(
         parts["unlabeled"] = data.unlabeled
     wrapper = None
     # A restored backup leaves its epoch on the model, for every later `fit` too.
-    backups = planned.of_kind(callbacks, keras.callbacks.BackupAndRestore)
+    backups = run_callbacks.of_kind(callbacks, keras.callbacks.BackupAndRestore)
     special = plan.sample_rate or plan.adversarial_step or plan.input_layout
     if special or backups or len(parts) > 1:
         wrapper = Wrapper(model, plan)
         if plan.sample_rate:
             parts = {name: part.map(wrapper.store) for name, part in parts.items()}
 
-    final = building.compile_arguments(plan, loss, metrics)
+    final = from_plan.compile_arguments(plan, loss, metrics)
     during = dict(final)
     smoothed = plan.task == "classification" and plan.label_smoothing
     # Without held-out rows, nothing could undo the smoothing.
@@ -104,20 +107,22 @@ def fit(
     size = 0 if plan.filters else model.count_params()
     trainer = wrapper or model
     trainer.compile(
-        model.optimizer, **during, **feeding.compile_options(steps, plan.epochs, size)
+        model.optimizer,
+        **during,
+        **fit_adapter.compile_options(steps, plan.epochs, size),
     )
     model.optimizer.learning_rate = plan.learning_rate  # It may have been restored.
     if not model.optimizer.built:  # A backup may be written before the first step.
         model.optimizer.build(model.trainable_variables)
-    feeding.make_metrics(trainer, data.training.first[1], model.output_shape)
+    fit_adapter.make_metrics(trainer, data.training.first[1], model.output_shape)
 
-    best = selection.BestEpoch(model)
-    ours = planned.for_run(plan, data, callbacks, verbose, log_dir, seeds())
+    best = best_epoch.BestEpoch(model)
+    ours = run_callbacks.for_run(plan, data, callbacks, verbose, log_dir, seeds())
     if not any(getattr(c, "restore_best_weights", False) for c in callbacks):
         ours.append(best)
     if wrapper:
         ours.append(wrapper.ramp())
-    history = feeding.fit(
+    history = fit_adapter.fit(
         trainer,
         _batches(parts, plan, wrapper is not None, seeds()),
         [*ours, *callbacks],
@@ -129,7 +134,7 @@ def fit(
     )
 
     if data.validation:
-        selection.finish(model, plan, data.validation, best, own_loss=loss is not None)
+        best_epoch.finish(model, plan, data.validation, best, own_loss=loss is not None)
     if not all(np.isfinite(weights).all() for weights in model.get_weights()):
         raise FloatingPointError("The weights are not finite. Lower `learning_rate`.")
     model.optimizer.learning_rate = plan.learning_rate * _LATER_RATE

@@ -6,8 +6,11 @@ from typing import Any
 
 import keras
 
-from hinton_recipes import board, building, checks, fitting, gathering, planning
+from hinton_recipes import _checks, planning
+from hinton_recipes.inspection import tensorboard_logs
+from hinton_recipes.models import from_plan
 from hinton_recipes.plans import Plan
+from hinton_recipes.training import fit_loop, run_data
 
 
 def train(
@@ -32,7 +35,7 @@ def train(
     class_weight: Any = None,
     loss: Any = None,
     metrics: Sequence[Any] | None = None,
-    log_dir: board.LogDir = None,
+    log_dir: tensorboard_logs.LogDir = None,
 ) -> keras.Model:
     """Plans, builds, pretrains and fits a network, and returns it.
 
@@ -70,7 +73,7 @@ def train(
     >>> model.predict(np.array([[2.0, 0, 0, 0]]), verbose=0).argmax(axis=1)
     array([1])
     """
-    checks.verbosity(verbose)
+    _checks.verbosity(verbose)
     given: dict[str, Any] = {"task": task, "modality": modality, "effort": effort}
     given |= {"sample_rate": sample_rate, "augment": augment, "split": split}
     choices = {k: v for k, v in given.items() if v is not None}
@@ -81,7 +84,7 @@ def train(
             "`hr.plan`."
         )
     audio = bool(plan.sample_rate if plan else sample_rate)
-    rows = gathering.read(
+    rows = run_data.read(
         x, y, sample_weight, unlabeled, validation_data, audio, steps_per_epoch
     )
     if plan is None:
@@ -98,10 +101,10 @@ def train(
         )
     if seed is not None:
         plan = plan.replace(seed=seed)
-    data = gathering.gather(plan, rows, groups, class_weight)
+    data = run_data.gather(plan, rows, groups, class_weight)
 
-    model = building.build(plan, loss=loss, metrics=metrics)
-    fitting.fit(
+    model = from_plan.build(plan, loss=loss, metrics=metrics)
+    fit_loop.fit(
         model,
         plan,
         data,

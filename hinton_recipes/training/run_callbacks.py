@@ -8,13 +8,14 @@ from typing import Any
 import keras
 import numpy as np
 
-from hinton_recipes import board, replicas
+from hinton_recipes.backend import replicas
 from hinton_recipes.callbacks.greedy_pretraining import GreedyPretraining
 from hinton_recipes.callbacks.network_monitor import NetworkMonitor
 from hinton_recipes.data import named
 from hinton_recipes.data.examples import Examples
+from hinton_recipes.inspection import tensorboard_logs
 from hinton_recipes.plans import Plan
-from hinton_recipes.schedule import WarmUpAndDecay
+from hinton_recipes.schedules import WarmUpAndDecay
 
 _RATE_CALLBACKS = (
     keras.callbacks.LearningRateScheduler,
@@ -59,7 +60,7 @@ def for_run(
     data: Examples,
     theirs: Sequence[Any],
     verbose: Any,
-    log_dir: board.LogDir,
+    log_dir: tensorboard_logs.LogDir,
     seed: int,
 ) -> list[keras.callbacks.Callback]:
     """Returns the callbacks that carry out `plan`, to go before the user's own."""
@@ -80,7 +81,7 @@ def for_run(
         pretraining.backups = of_kind(theirs, keras.callbacks.BackupAndRestore)
         ours.append(pretraining)
     if log_dir is not None:
-        board.write_text(log_dir, "plan", str(plan))
+        tensorboard_logs.write_text(log_dir, "plan", str(plan))
         ours.append(
             NetworkMonitor(
                 named.apart(data.training, plan.input_layout), log_dir=log_dir

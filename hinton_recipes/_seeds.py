@@ -4,14 +4,14 @@ import random
 
 import numpy as np
 
-from hinton_recipes import checks
+from hinton_recipes import _checks
 
 
 def chosen(seed: int | None) -> int:
     """Returns `seed`, or for `None` a draw that `keras.utils.set_random_seed` fixes."""
     if seed is None:
         return random.getrandbits(31)
-    checks.count("seed", seed, minimum=0)
+    _checks.count("seed", seed, minimum=0)
     return int(seed)
 
 

@@ -9,8 +9,7 @@ import keras
 import numpy as np
 from keras import tree
 
-from hinton_recipes import replicas
-from hinton_recipes.backend import TENSORFLOW, Tensor
+from hinton_recipes.backend import TENSORFLOW, Tensor, replicas
 
 if TENSORFLOW:
     import tensorflow as tf

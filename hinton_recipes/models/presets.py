@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import keras
 
-from hinton_recipes import checks, layers, rules, stacks
+from hinton_recipes import _checks, layers, rules
+from hinton_recipes._seeds import Seeds
 from hinton_recipes.data import modality as modalities
-from hinton_recipes.seeds import Seeds
+from hinton_recipes.models import stacks
 
 
 def dropout_mlp(
@@ -46,17 +47,17 @@ def dropout_mlp(
     >>> dropout_mlp((20,), 3, num_examples=1000).count_params() > 1_000_000
     True
     """
-    checks.widths("input_shape", input_shape, 1)
-    checks.count("num_outputs", num_outputs)
-    checks.number("dropout", dropout, below=1)
-    checks.number("input_dropout", input_dropout, below=1)
+    _checks.widths("input_shape", input_shape, 1)
+    _checks.count("num_outputs", num_outputs)
+    _checks.number("dropout", dropout, below=1)
+    _checks.number("input_dropout", input_dropout, below=1)
     if max_norm is not None:
-        checks.number("max_norm", max_norm, zero=False)
+        _checks.number("max_norm", max_norm, zero=False)
     num_examples = 1000 if num_examples is None else num_examples
-    checks.count("num_examples", num_examples)
+    _checks.count("num_examples", num_examples)
     if units is None:
         units = stacks.default_units(math.prod(input_shape), num_outputs, num_examples)
-    checks.widths("units", units, rules.MIN_HIDDEN_LAYERS)
+    _checks.widths("units", units, rules.MIN_HIDDEN_LAYERS)
 
     seeds = Seeds(seed)
     x = inputs = keras.Input(tuple(input_shape))
@@ -117,16 +118,16 @@ def conv_frontend(
     (None, 2048)
     """
     if not isinstance(input_shape, Sequence):
-        checks.widths("input_shape", input_shape, 1)
+        _checks.widths("input_shape", input_shape, 1)
     modality = modality or modalities.from_shape(input_shape, sample_rate)
     shape = modalities.with_channels(input_shape, modality)
     modalities.check_sample_rate(modality, sample_rate)
     if sample_rate:
         input_shape = (None, *input_shape[1:])  # type: ignore[arg-type]
     else:
-        checks.widths("input_shape", input_shape, 1)
+        _checks.widths("input_shape", input_shape, 1)
     filters = stacks.default_filters(shape, modality) if filters is None else filters
-    checks.widths("filters", filters, 1)
+    _checks.widths("filters", filters, 1)
 
     x = inputs = keras.Input(tuple(input_shape))
     x = stacks.with_channels(x, shape)

@@ -8,7 +8,8 @@ import math
 
 import keras
 
-from hinton_recipes import building, checks
+from hinton_recipes import _checks
+from hinton_recipes.models import from_plan
 from hinton_recipes.plans import Plan
 
 _NETWORKS = 4
@@ -22,7 +23,7 @@ def share(plan: Plan, count: int | None) -> tuple[int, Plan]:
     if count is None:
         alone = plan.effort == "fast" or plan.pretrain or plan.num_examples > _LARGE
         count = 1 if alone else _NETWORKS
-    checks.count("n_networks", count)
+    _checks.count("n_networks", count)
     epochs = math.ceil(plan.epochs * _SHARE)
     return count, plan if count == 1 else plan.replace(epochs=epochs)
 
@@ -39,7 +40,7 @@ def average(networks: list[keras.Model], plan: Plan) -> keras.Model:
     outputs = keras.layers.Average(dtype="float32", name="average")(members)
     model = keras.Model(inputs, outputs, name="recipes")
     optimizer = keras.optimizers.Adam(float(networks[0].optimizer.learning_rate))
-    model.compile(optimizer, **building.compile_arguments(plan, None, None))
+    model.compile(optimizer, **from_plan.compile_arguments(plan, None, None))
     # Or loading would warn of its state.
     model.optimizer.build(model.trainable_variables)
     return model

@@ -8,11 +8,19 @@ import keras
 import numpy as np
 from keras import ops, tree
 
-from hinton_recipes import backend, blocks, measurements
+from hinton_recipes import backend
 from hinton_recipes.backend import Tensor
 from hinton_recipes.data import reading
 from hinton_recipes.data.sources import Source, length, pick
-from hinton_recipes.graph import Call, Graph, check_built, has_graph, inputs_of
+from hinton_recipes.inspection.graph import (
+    Call,
+    Graph,
+    check_built,
+    has_graph,
+    inputs_of,
+)
+from hinton_recipes.inspection.health import Health, layer_health
+from hinton_recipes.inspection.hidden_layers import hidden_blocks
 
 # The most activations, over all layers and rows, that one measurement holds.
 _MAX_VALUES = 2**25
@@ -117,7 +125,7 @@ class Probe:
         self.graph = Graph(
             model if has_graph(model) else _traced(model, self.sample[0])
         )
-        self.blocks = blocks.hidden_blocks(self.graph)
+        self.blocks = hidden_blocks(self.graph)
         self._loss = _own_loss(model) if len(self.sample) > 1 else None
         self._gradients = gradients and bool(self.blocks)
         outputs, one = self._forward(pick(self.sample, slice(2))[0], None)
@@ -171,16 +179,14 @@ class Probe:
 
         return backend.gradient(objective, list(map(ops.zeros, self._shapes)))[::-1]
 
-    def measure(self) -> tuple[dict[str, measurements.Health], dict[str, np.ndarray]]:
+    def measure(self) -> tuple[dict[str, Health], dict[str, np.ndarray]]:
         """Returns each hidden layer's health, and its activations."""
         values, gradients = backend.to_numpy(self._run(*self.sample[:2]))
         healths, activations = {}, {}
         for index, (name, block) in enumerate(self.blocks.items()):
             activations[name] = np.moveaxis(values[index], block.unit_axis, -1)
             gradient = gradients[index] if gradients else None
-            healths[name] = measurements.health(
-                block.activation, activations[name], gradient
-            )
+            healths[name] = layer_health(block.activation, activations[name], gradient)
         return healths, activations
 
     def first_input(self) -> np.ndarray:

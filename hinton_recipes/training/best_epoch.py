@@ -6,11 +6,13 @@ from typing import Any
 import keras
 import numpy as np
 
-from hinton_recipes import backend, building, calibration
+from hinton_recipes import backend
 from hinton_recipes.data import sources, targets
 from hinton_recipes.data.sources import Rows, Source
-from hinton_recipes.graph import Graph
+from hinton_recipes.inspection.graph import Graph
+from hinton_recipes.models import from_plan
 from hinton_recipes.plans import Plan
+from hinton_recipes.training import calibration
 
 _AVERAGING = 0.25
 _LEAST_LOG_ODDS = 2
@@ -23,7 +25,7 @@ def forward(model: keras.Model, rows: Source, layer: str = "outputs") -> Iterato
 
     It runs eagerly: on the few rows that are held out, tracing would take longer.
     """
-    graph = Graph(building.after_joining(model))
+    graph = Graph(from_plan.after_joining(model))
     wanted = graph.call_of(layer).output
 
     def run(x: np.ndarray) -> np.ndarray:

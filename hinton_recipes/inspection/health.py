@@ -52,14 +52,14 @@ def duplicate_fraction(kernel: np.ndarray) -> float:
     return 1 - len({unit.tobytes() for unit in units}) / len(units)
 
 
-def size(values: np.ndarray) -> float:
+def rms(values: np.ndarray) -> float:
     """Returns the root mean square."""
     return float(np.sqrt(np.mean(np.square(values, dtype="float64"))))
 
 
-def spread(values: np.ndarray) -> float:
+def centred_rms(values: np.ndarray) -> float:
     """Returns the size of the part of `values` that differs between examples."""
-    return size(values - values.mean(axis=0, dtype="float64").astype(values.dtype))
+    return rms(values - values.mean(axis=0, dtype="float64").astype(values.dtype))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,7 +97,9 @@ class Health:
         return self.dead_fraction > chance or self.dead_fraction >= rules.DEAD
 
 
-def health(activation: str, values: np.ndarray, gradient: np.ndarray | None) -> Health:
+def layer_health(
+    activation: str, values: np.ndarray, gradient: np.ndarray | None
+) -> Health:
     """Returns the health of a layer with these activations, units last."""
     with np.errstate(invalid="ignore", over="ignore"):
         return Health(
@@ -106,7 +108,7 @@ def health(activation: str, values: np.ndarray, gradient: np.ndarray | None) -> 
             dead_fraction(values) if activation in _CAN_DIE else 0.0,
             sparsity(values),
             saturated_fraction(values, activation) if activation in _RANGES else 0.0,
-            size(values),
-            spread(values),
-            None if gradient is None else size(gradient) * gradient[0].size ** 0.5,
+            rms(values),
+            centred_rms(values),
+            None if gradient is None else rms(gradient) * gradient[0].size ** 0.5,
         )

@@ -1,0 +1,1 @@
+"""Measurements of a sample of rows, for the planner."""

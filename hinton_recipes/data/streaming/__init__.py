@@ -1,0 +1,1 @@
+"""Data sets, which are read batch by batch."""

@@ -1,0 +1,1 @@
+"""Looks inside any Keras model, and changes nothing in it."""

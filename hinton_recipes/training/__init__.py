@@ -1,0 +1,1 @@
+"""Runs a plan: pretraining, `fit`, the choice of epoch and calibration."""
