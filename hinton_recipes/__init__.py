@@ -5,7 +5,7 @@ import typing
 
 from hinton_recipes import callbacks, initializers, layers, models
 from hinton_recipes.auditing import audit, repair
-from hinton_recipes.models.from_plan import build
+from hinton_recipes.models.building import build
 from hinton_recipes.monte_carlo import mc_predict
 from hinton_recipes.planning import plan
 from hinton_recipes.plans import Plan

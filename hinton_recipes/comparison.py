@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from hinton_recipes import _checks, planning
+from hinton_recipes import _checks, backend, planning
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.data import named, reading, sources, splitting, targets
 from hinton_recipes.inspection.probe import Probe, read_rows
-from hinton_recipes.models import from_plan
 from hinton_recipes.plans import Plan
-from hinton_recipes.training import best_epoch, recipe
+from hinton_recipes.training import recipe
 
 _BASELINE = "labels alone"
 
@@ -164,10 +163,11 @@ def compare(
                 continue
             others = unlabeled if name != _BASELINE else None
             model = recipe.train(part, None, others, plan, verbose=0, groups=inner)
-            outputs = sources.join(best_epoch.forward(model, held_out))[0]
+            probe_rows = read_rows(model, named.apart(held_out, whole.input_layout))
+            chunks = (model(x) for x, *_ in probe_rows.chunks())
+            outputs = np.concatenate(list(map(backend.to_numpy, chunks)))
             errors.setdefault(name, []).append(_errors(outputs, held_out.labels, whole))
-            model = from_plan.after_joining(model)
-            probe = Probe(model, read_rows(model, held_out), 256, False)
+            probe = Probe(model, probe_rows, 256, False)
             healths = probe.measure()[0].values()
             zeros.setdefault(name, []).extend(health.sparsity for health in healths)
             if verbose:

@@ -17,6 +17,8 @@ from hinton_recipes.backend import Tensor, replicas
 Shape = tuple[Any, ...]
 _register = keras.saving.register_keras_serializable("hinton_recipes")
 
+# For BatchNorm. Averages that forget in 100 steps, as Keras's do, lag a short run.
+MOMENTUM = 0.9
 _WAVES = 8
 # Adam moves every weight at one pace. These weights count so many times over.
 _FREQUENCY_PACE = 25

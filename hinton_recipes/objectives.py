@@ -139,3 +139,15 @@ def check_loss(loss: Any, task: str) -> None:
             "A classifier gives one column for each class, for two classes too. "
             f"Received: {name}. Use a categorical loss, or leave `loss` out."
         )
+
+
+def row_losses(loss: Any, y: Tensor, outputs: Tensor) -> Tensor:
+    """Returns each row's value of anything that `compile` takes as a loss."""
+    loss = keras.losses.get(loss)
+    y, outputs = (ops.cast(values, "float32") for values in (y, outputs))
+    if len(y.shape) == 1 and outputs.shape[-1] == 1:
+        y = y[:, None]
+    losses = getattr(loss, "call", loss)(y, outputs)
+    if not len(losses.shape):  # A loss of the whole batch.
+        return losses * ops.ones(ops.shape(y)[:1])
+    return ops.mean(ops.reshape(losses, (ops.shape(y)[0], -1)), axis=1)

@@ -26,7 +26,60 @@ def _frozen(value: Any) -> Any:
 
 
 @dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
-class Plan:
+class DataSpec:
+    """What was measured of the rows, and what was asked for."""
+
+    task: str
+    modality: str
+    effort: str
+    sample_rate: int | None = None
+    input_shape: tuple[int, ...]
+    input_layout: Layout = ()
+    num_examples: int
+    num_unlabeled: int = 0
+    targets: Targets
+    scaling: Scaling
+
+
+@dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
+class NetworkSpec:
+    """The layers."""
+
+    forecast: LinearForecast | None = None
+    periodic_columns: tuple[int, ...] = ()
+    periodic_features: int = 0
+    augment: bool | keras.Layer = False
+    filters: tuple[int, ...] = ()
+    convolutions: int = 1
+    units: tuple[int, ...] = (256,) * rules.MIN_HIDDEN_LAYERS
+    positive_weights: bool = True
+    input_dropout: float = 0.0
+    dropout: float = 0.0
+    max_norm: float | None = None
+
+
+@dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
+class TrainingSpec:
+    """The stages of training, and their schedule."""
+
+    pretrain: bool = False
+    pretrain_steps: int = 1
+    corruption: float | None = None
+    consistency: float = 0.0
+    adversarial_step: float = 0.0
+    label_smoothing: float = 0.0
+    learning_rate: float = 1e-3
+    batch_size: int = 256
+    unlabeled_batch_size: int = 256
+    epochs: int = 1
+    rows_per_epoch: int = 1
+    validation_fraction: float = 0.0
+    split: str = "shuffled"
+    seed: int | None = None
+
+
+@dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
+class Plan(TrainingSpec, NetworkSpec, DataSpec):
     """What `hr.plan` decided. Print it for the reasons, and change it by `replace`.
 
     Attributes:
@@ -72,41 +125,6 @@ class Plan:
         reasons: Why each choice was made, by attribute name.
     """
 
-    task: str
-    modality: str
-    effort: str
-    sample_rate: int | None = None
-    input_shape: tuple[int, ...]
-    input_layout: Layout = ()
-    num_examples: int
-    num_unlabeled: int = 0
-    targets: Targets
-    scaling: Scaling
-    forecast: LinearForecast | None = None
-    periodic_columns: tuple[int, ...] = ()
-    periodic_features: int = 0
-    augment: bool | keras.Layer = False
-    filters: tuple[int, ...] = ()
-    convolutions: int = 1
-    units: tuple[int, ...] = (256,) * rules.MIN_HIDDEN_LAYERS
-    positive_weights: bool = True
-    input_dropout: float = 0.0
-    dropout: float = 0.0
-    max_norm: float | None = None
-    pretrain: bool = False
-    pretrain_steps: int = 1
-    corruption: float | None = None
-    consistency: float = 0.0
-    adversarial_step: float = 0.0
-    label_smoothing: float = 0.0
-    learning_rate: float = 1e-3
-    batch_size: int = 256
-    unlabeled_batch_size: int = 256
-    epochs: int = 1
-    rows_per_epoch: int = 1
-    validation_fraction: float = 0.0
-    split: str = "shuffled"
-    seed: int | None = None
     reasons: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
@@ -193,3 +211,9 @@ class Plan:
                 shown = value.name if isinstance(value, keras.Layer) else str(value)
                 lines.append(f"  {name:<21}{shown:<17} {self.reasons[name]}")
         return "\n".join(lines)
+
+
+def check_plan(plan: Plan) -> None:
+    """Refuses anything but a plan."""
+    if not isinstance(plan, Plan):
+        raise ValueError(f"Expected a plan from `hr.plan`. Received: {plan!r:.80}.")

@@ -9,9 +9,10 @@ import keras_tuner
 
 from hinton_recipes import _checks, rules
 from hinton_recipes.backend import replicas
-from hinton_recipes.models import from_plan, stacks
+from hinton_recipes.models import building, compiling, stacks
+from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.planning import architecture
-from hinton_recipes.plans import Plan
+from hinton_recipes.plans import Plan, check_plan
 from hinton_recipes.training import fit_loop, run_data
 from hinton_recipes.training.run_callbacks import of_kind
 
@@ -94,8 +95,9 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        from_plan.check_plan(plan)
+        check_plan(plan)
         self.plan, self.loss, self.metrics = plan, loss, metrics
+        self._latest: ModelParts | None = None
 
     def get_plan(self, hp: keras_tuner.HyperParameters) -> Plan:
         """Returns the plan that a trial's hyperparameters stand for."""
@@ -119,7 +121,8 @@ class RecipeHyperModel(keras_tuner.HyperModel):
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
         """Returns the compiled, untrained model of a trial."""
         plan = self.get_plan(hp)
-        model = from_plan.build(plan, loss=self.loss, metrics=_fresh(self.metrics))
+        self._latest, _ = building.compiled_parts(plan, self.loss, _fresh(self.metrics))
+        model = self._latest.model
         # The tuner loads checkpoints, which hold the optimizer's state too.
         model.optimizer.build(model.trainable_variables)
         return model
@@ -129,7 +132,7 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         if tuner is None:
             return self.loss, _fresh(self.metrics)
         metrics = _fresh(tuner.metrics or self.metrics)
-        metrics = metrics or list(from_plan.DEFAULT_METRICS[self.plan.task])
+        metrics = metrics or list(compiling.DEFAULT_METRICS[self.plan.task])
         names = [getattr(m, "name", None) or getattr(m, "__name__", m) for m in metrics]
         objective = tuner.oracle.objective
         for one in getattr(objective, "objectives", [objective]):
@@ -165,6 +168,8 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         They are those of `hr.train`. `epochs` and `batch_size` replace the plan's.
         """
         _checks.verbosity(verbose)
+        if not (parts := self._latest) or parts.model is not model:
+            raise ValueError("`model` must be the one that `build` returned last.")
         given = {"epochs": epochs, "batch_size": batch_size}
         plan = self.get_plan(hp).replace(**{k: v for k, v in given.items() if v})
         audio = plan.modality == "audio"
@@ -183,21 +188,18 @@ class RecipeHyperModel(keras_tuner.HyperModel):
                     "This plan holds no rows out, so trials cannot be scored. Pass "
                     "`validation_data=`."
                 )
-            loss, metrics = self._objectives(tuner)
-            history = fit_loop.fit(
-                model,
-                plan,
-                data,
-                loss=loss,
-                metrics=metrics,
-                callbacks=[c for c in callbacks if c not in checkpoints],
-                verbose=verbose,
-                log_dir=boards[0].log_dir if boards else None,
-                initial_epoch=initial_epoch,
+            objective = compiling.objective(plan, *self._objectives(tuner))
+            model.compile(model.optimizer, **objective.compile_arguments)
+            run = fit_loop.Run(parts, objective, plan, data)
+            history = run.fit(
+                [c for c in callbacks if c not in checkpoints],
+                verbose,
+                boards[0].log_dir if boards else None,
+                initial_epoch,
             )
             logs = {name: values[-1] for name, values in history.history.items()}
             if data.validation:
-                scores = fit_loop.evaluate(model, plan, data.validation)
+                scores = run.evaluate(data.validation)
                 logs |= {f"val_{name}": value for name, value in scores.items()}
             for checkpoint in checkpoints:
                 checkpoint.set_model(model)

@@ -105,11 +105,10 @@ def test_silence_is_finite(speech):
 
 
 def test_log_mel_features_are_not_recomputed_each_epoch(monkeypatch):
-    rows, store = [], hr.wrapping.Wrapper.store
+    rows, parts = [], hr.models.from_plan.PlannedParts
+    compute = parts.fixed_prefix
     monkeypatch.setattr(
-        hr.wrapping.Wrapper,
-        "store",
-        lambda self, x: rows.append(len(x)) or store(self, x),
+        parts, "fixed_prefix", lambda self, x: rows.append(len(x)) or compute(self, x)
     )
 
     quick(*tones(), planned={"sample_rate": 8000}, changes={"rows_per_epoch": 128})

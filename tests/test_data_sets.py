@@ -96,7 +96,7 @@ def test_ten_times_the_rows_take_no_more_memory(monkeypatch):
 
     def peak(num_batches):
         tracemalloc.start()
-        source = reading.read(Generated(num_batches)).settled()
+        source = reading.read(Generated(num_batches)).with_stable_order()
         kept, _ = source.split(np.arange(source.num_rows) < 100)
         for _ in itertools.islice(kept.batches(256, seed=0), num_batches):
             pass
@@ -150,7 +150,7 @@ def test_a_repeating_stream_never_yields_a_held_out_row_and_loses_no_other(tf):
     rows = tf.data.Dataset.from_tensor_slices((x, x[:, 0] % 2))
     source = reading.read(
         rows.shuffle(500).repeat().batch(16), steps=500 // 16
-    ).settled()
+    ).with_stable_order()
 
     kept, held = splitting.hold_out(source, 0.1, source.labels, "shuffled", None, 0)
 
@@ -167,7 +167,7 @@ def test_every_run_holds_out_the_same_rows_of_a_shuffling_stream(tf, monkeypatch
     rows = tf.data.Dataset.from_tensor_slices((X, Y))
 
     def held_out(seed):
-        source = reading.read(rows.shuffle(300, seed).batch(16)).settled()
+        source = reading.read(rows.shuffle(300, seed).batch(16)).with_stable_order()
         held = splitting.hold_out(source, 0.1, source.labels, "shuffled", None, 0)[1]
         return sources.join(held.chunks())[0]
 

@@ -25,7 +25,7 @@ class Counted(keras.metrics.Sum):
         super().update_state(keras.ops.ones_like(y_pred[:, 0]))
 
 
-@pytest.mark.parametrize("make", [blobs, bars])
+@pytest.mark.parametrize("make", [pytest.param(blobs, marks=pytest.mark.jax), bars])
 def test_two_devices_match_one_when_they_cannot_divide_the_rows(make, two_devices):
     x, y = make(271)
     plan = hr.plan(x[:101], y[:101], x[140:], seed=0)
@@ -50,6 +50,7 @@ def test_two_devices_match_one_when_they_cannot_divide_the_rows(make, two_device
     assert two.history.history["val_rows"] == [39, 39]
 
 
+@pytest.mark.jax
 def test_pretraining_on_two_devices_matches_one(two_devices):
     x, _ = blobs(101)
 

@@ -158,6 +158,7 @@ def fitted():
     )
 
 
+@pytest.mark.jax
 def test_a_data_frame_goes_in_and_class_names_come_out(fitted):
     estimator, frame, names = fitted
 
@@ -179,10 +180,14 @@ def test_columns_are_matched_by_name_after_pickling(fitted):
 
 def test_an_unseen_category_is_harmless(fitted):
     estimator, frame, _ = fitted
+    seen = estimator.transform_inputs(frame)
 
-    found = estimator.predict_proba(frame.assign(colour="mauve"))
+    unseen = estimator.transform_inputs(frame.assign(colour="mauve"))
 
-    np.testing.assert_allclose(found.sum(axis=1), 1)
+    assert np.array_equal(unseen[:, :3], seen[:, :3])
+    assert seen[:, 3:].sum() == len(frame)
+    assert not unseen[:, 3:].any()
+    assert np.isfinite(estimator.predict_proba(frame.assign(colour="mauve"))).all()
 
 
 def test_random_state_repeats_a_fit_and_leaves_global_seeds_alone():

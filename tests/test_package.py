@@ -62,12 +62,7 @@ def test_no_exported_function_shadows_a_module():
 
 @pytest.mark.skipif(keras.backend.backend() == "jax", reason="this is that run")
 def test_the_contracts_hold_on_jax_without_tensorflow(request):
-    chosen = (
-        "further_fit or wrapped_run or pretrains_once or resumed_fit or csv "
-        "or changes_no_variable or nothing_changes or compiled_loss "
-        "or (two_devices and not bars) or grid_starts or class_names_come_out"
-    )
-    arguments = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "tests", "-k", chosen]
+    arguments = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "tests", "-m", "jax"]
 
     output = run_python(*arguments, cwd=request.config.rootpath, KERAS_BACKEND="jax")
 

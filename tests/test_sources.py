@@ -21,7 +21,7 @@ def too_large_for_memory(monkeypatch):
 @pytest.fixture(params=["arrays", "stream"])
 def source(request):
     rows = (X, Y) if request.param == "arrays" else (Batches(X, Y),)
-    return reading.read(*rows).settled()
+    return reading.read(*rows).with_stable_order()
 
 
 def ids(chunks):
@@ -83,7 +83,9 @@ def changing(tf, shuffle, augment):
     dataset = tf.data.Dataset.from_tensor_slices((X, Y))
     dataset = dataset.shuffle(100) if shuffle else dataset
     noise = (lambda x: x + tf.random.uniform((), 0, 0.5, "float64")) if augment else abs
-    return reading.read(dataset.map(lambda x, y: (noise(x), y)).batch(16)).settled()
+    return reading.read(
+        dataset.map(lambda x, y: (noise(x), y)).batch(16)
+    ).with_stable_order()
 
 
 @pytest.mark.parametrize(("shuffle", "augment"), [(True, False), (False, True)])

@@ -1,14 +1,13 @@
 """The promises that the model from `train` makes."""
 
-import types
-
 import keras
 import numpy as np
 import pytest
-from cases import Batches, accuracy, blobs, predict, quick, same_weights, small
+from cases import KINDS, Batches, accuracy, blobs, predict, quick, same_weights, small
 
 import hinton_recipes as hr
-from hinton_recipes.training import calibration
+from hinton_recipes.schedules import Progress
+from hinton_recipes.training import best_epoch, calibration
 
 X, Y = blobs()
 
@@ -46,6 +45,7 @@ def test_missing_and_wild_values_give_finite_predictions(classifier):
     assert np.isfinite(predict(classifier, [[np.nan] * 6, [1e30] * 6])).all()
 
 
+@pytest.mark.jax
 def test_a_further_fit_learns_after_reloading_and_with_a_rate_callback(
     classifier, tmp_path
 ):
@@ -150,7 +150,7 @@ def test_a_data_set_sorted_by_class_trains():
 def test_fewer_rows_than_a_batch_and_a_class_of_one_train():
     x, y = X[:7, :3], [0, 1, 2, 0, 1, 2, 3]
 
-    assert accuracy(quick(x, y), x[:3], [1, 1, 2]) >= 2 / 3
+    assert accuracy(quick(x, y), x[1:6], y[1:6]) == 1
 
 
 def test_given_validation_data_no_row_is_held_out():
@@ -187,6 +187,7 @@ def test_a_loss_that_is_not_finite_stops_the_run():
         quick(X, X[:, 0], loss=lambda y, guess: keras.ops.log(-((y - guess) ** 2) - 1))
 
 
+@pytest.mark.jax
 def test_a_checkpoint_of_a_wrapped_run_is_the_plain_model(tmp_path):
     checkpoint = keras.callbacks.ModelCheckpoint(tmp_path / "model.keras")
     quick(X, Y, changes={"adversarial_step": 0.3}, callbacks=[checkpoint])
@@ -209,9 +210,8 @@ def test_a_layer_frozen_after_build_leaves_the_optimizer_whole():
 
 
 def test_the_first_fifth_of_a_run_is_never_the_best_epoch():
-    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
-    best = hr.training.best_epoch.BestEpoch(model)
-    best.set_params({"epochs": 10})
+    best = best_epoch.BestEpoch(Progress(epochs=10))
+    best.set_model(keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]))
 
     for epoch in range(2):
         best.on_epoch_end(epoch, {"val_loss": 0.0})
@@ -220,19 +220,62 @@ def test_the_first_fifth_of_a_run_is_never_the_best_epoch():
     assert best.weights is not None
 
 
-@pytest.mark.parametrize(("earlier", "kept"), [(0.49, "last"), (0.1, "best")])
-def test_an_earlier_epoch_needs_real_evidence(monkeypatch, earlier, kept):
-    plan, held = small(hr.plan(X, Y)), {"weights": "last"}
-    losses = {"last": np.full(10, 0.5), "best": np.full(10, earlier)}
-    model = types.SimpleNamespace(set_weights=lambda w: held.update(weights=w))
-    monkeypatch.setattr(
-        hr.training.best_epoch,
-        "_judge",
-        lambda *_: (losses[held["weights"]], held["weights"]),
-    )
+@pytest.mark.parametrize(
+    ("gains", "are_log_odds", "clear"),
+    [
+        ([0.4] * 10, True, True),
+        ([0.01] * 10, True, False),
+        ([0.01] * 10, False, True),
+        ([9.3, -8.7] * 5, True, False),
+    ],
+)
+def test_an_earlier_epoch_needs_real_evidence(gains, are_log_odds, clear):
+    assert best_epoch.is_clear_gain(np.array(gains), are_log_odds) == clear
 
-    hr.training.best_epoch.finish(
-        model, plan, None, types.SimpleNamespace(weights="best"), False
-    )
 
-    assert held["weights"] == kept
+@pytest.mark.parametrize("loss", [None, "sparse_categorical_crossentropy"])
+def test_a_last_epoch_that_ruins_the_weights_is_undone(loss):
+    def ruin(epoch, logs):
+        if epoch == 3:
+            layer = callback.model.get_layer("hidden_1")
+            layer.set_weights([0 * weights for weights in layer.get_weights()])
+
+    callback = keras.callbacks.LambdaCallback(on_epoch_end=ruin)
+
+    assert accuracy(quick(X, Y, loss=loss, callbacks=[callback]), X, Y) > 0.97
+
+
+def test_a_callback_sees_the_layers_and_weights_of_the_model_that_is_returned():
+    seen = {}
+
+    def look(logs):
+        view = callback.model
+        hidden = keras.Model(view.input, view.get_layer("hidden_1").output)
+        seen.update(layers=view.layers, weights=view.get_weights(), hidden=hidden(X))
+        seen["scores"] = view.evaluate(X, Y, verbose=0, return_dict=True)
+
+    callback = keras.callbacks.LambdaCallback(on_train_end=look)
+    model = quick(X, Y, X, callbacks=[callback])
+
+    assert seen["layers"] == model.layers
+    assert len(seen["weights"]) == len(model.weights)
+    assert seen["hidden"].shape == (300, 32)
+    assert seen["scores"]["accuracy"] > 0.97
+
+
+@pytest.mark.parametrize("kind", ["table", "regression", "image"])
+def test_the_planned_schedule_itself_learns_and_spends_what_it_says(kind):
+    x, y, planned = KINDS[kind]()
+    plan = hr.plan(x, y, effort="fast", seed=0, **planned)
+
+    model = hr.train(x, y, plan=plan, verbose=0)
+
+    rates = model.history.history["learning_rate"]
+    steps = plan.epochs * plan.rows_per_epoch / plan.batch_size
+    assert int(model.optimizer.iterations) == steps
+    assert 0.8 * plan.learning_rate < max(rates) <= plan.learning_rate
+    assert rates[-1] < plan.learning_rate / 10
+    if kind == "regression":
+        assert np.abs(predict(model, x) - y).mean() < 0.1 * y.std()
+    else:
+        assert accuracy(model, x, y) > 0.95

@@ -53,6 +53,7 @@ def test_the_defaults_are_the_plan_and_every_value_keeps_the_rules():
         assert report[rule].status == "pass"
 
 
+@pytest.mark.jax
 def test_a_grid_starts_from_the_plan_and_the_best_model_is_the_one_scored(tmp_path):
     objective = keras_tuner.Objective("val_auc", "max")
     search = tuner(keras_tuner.GridSearch, tmp_path, objective, max_trials=2)

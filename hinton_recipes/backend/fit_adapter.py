@@ -48,11 +48,13 @@ def compile_options(steps: int, epochs: int, dense_parameters: int) -> dict[str,
     }
 
 
-def make_metrics(model: keras.Model, y: np.ndarray, shape: tuple[Any, ...]) -> None:
-    """Has a compiled model make its metrics, given labels and its output's shape.
+def make_variables(model: keras.Model, y: np.ndarray, shape: tuple[Any, ...]) -> None:
+    """Builds a compiled model's optimizer and metrics, given labels and output shape.
 
     A step that creates variables is traced twice, which is much of a short run.
     """
+    if not model.optimizer.built:
+        model.optimizer.build(model.trainable_variables)
     if not (TENSORFLOW and tf.distribute.has_strategy()):  # There, `fit` does it.
         outputs = keras.ops.ones((len(y), *shape[1:]), "float32")
         model.compute_metrics(None, keras.ops.convert_to_tensor(y), outputs)

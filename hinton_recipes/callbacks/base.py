@@ -20,7 +20,7 @@ class DataCallback(keras.callbacks.Callback):
     @property
     def network(self) -> keras.Model:
         """The model being fitted, out of any wrapper that `hr.train` put round it."""
-        return getattr(self.model, "planned_model", self.model)
+        return getattr(self.model, "inner_model", self.model)
 
     @property
     def log_dir(self) -> tensorboard_logs.LogDir:

@@ -59,17 +59,17 @@ def row_bytes(rows: Rows) -> int:
     return sum(4 * array[:1].size for array in tree.flatten(rows))
 
 
-def lottery() -> np.random.Generator:
-    """Returns the draws, one for each row in turn, whose least make up a sample.
+def sampling_keys() -> np.random.Generator:
+    """Returns the keys, one for each row in turn, whose smallest make up a sample.
 
     A stream can follow it in one pass, and so gives the sample that arrays give.
     """
     return np.random.default_rng(0)
 
 
-def winners(draws: np.ndarray, size: int) -> np.ndarray:
-    """Returns the positions of the `size` least draws, in order."""
-    return np.sort(np.argpartition(draws, min(size, len(draws)) - 1)[:size])
+def smallest_keys(keys: np.ndarray, size: int) -> np.ndarray:
+    """Returns the positions of the `size` smallest keys, in order."""
+    return np.sort(np.argpartition(keys, min(size, len(keys)) - 1)[:size])
 
 
 class Source(abc.ABC):
@@ -80,7 +80,7 @@ class Source(abc.ABC):
         labels: All of `y`, or `None` for rows without labels.
         first: The first row, as a batch of one.
         keeps_order: Whether the user's rows come in one order at every pass.
-            A stream knows it once it is `settled`.
+            A stream knows it after `with_stable_order`.
         storable_bytes: The most that `map` may store.
     """
 
@@ -100,13 +100,13 @@ class Source(abc.ABC):
 
     @abc.abstractmethod
     def split(self, held: np.ndarray) -> tuple["Source", "Source"]:
-        """Returns the `settled` rows where `held` is false, and where it is true."""
+        """Returns the rows where `held` is false, and those where it is true."""
 
     @abc.abstractmethod
     def shuffled(self, rng: np.random.Generator) -> Iterator[Rows]:
         """Yields rows in random order, pass after pass, in pieces of any size."""
 
-    def settled(self) -> "Source":
+    def with_stable_order(self) -> "Source":
         """Returns these rows with their `labels` in the same order in every run."""
         return self
 
@@ -163,8 +163,8 @@ class Arrays(Source):
         return self._pieces(self._index)
 
     def sample(self, size: int) -> Rows:
-        chosen = winners(
-            lottery().random(self.num_rows), min(size, self.largest_sample)
+        chosen = smallest_keys(
+            sampling_keys().random(self.num_rows), min(size, self.largest_sample)
         )
         return pick(self._rows, self._index[chosen])
 
@@ -209,8 +209,8 @@ class Mapped(Source):
     def sample(self, size: int) -> Rows:
         return join(self._pieces([self._source.sample(min(size, self.largest_sample))]))
 
-    def settled(self) -> Source:
-        return Mapped(self._source.settled(), self._apply, whole_rows=True)
+    def with_stable_order(self) -> Source:
+        return Mapped(self._source.with_stable_order(), self._apply, whole_rows=True)
 
     def split(self, held: np.ndarray) -> tuple[Source, Source]:
         kept, held_out = self._source.split(held)

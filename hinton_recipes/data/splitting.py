@@ -22,7 +22,7 @@ def _grouped(groups: np.ndarray, size: int, rng: np.random.Generator) -> np.ndar
 
 def check_order(source: Source) -> None:
     """Refuses rows whose positions mean nothing."""
-    if not source.settled().keeps_order:
+    if not source.with_stable_order().keeps_order:
         raise ValueError(
             "`groups=` and `split='ordered'` need rows in a fixed order. Received: a "
             "data set that shuffles. Leave out `.shuffle()`: training shuffles anyway."
@@ -55,7 +55,7 @@ def hold_out(
     """Returns the rows to train on, and about `fraction` of them to validate on.
 
     Args:
-        source: Labelled rows, settled.
+        source: Labelled rows, from `with_stable_order`.
         fraction: The share to hold out.
         strata: Each row's class, or zeros. No class is held out entirely.
         split: `"ordered"` holds out the last rows.

@@ -175,10 +175,6 @@ class Graph:
         )
         return _substitute(clone.output, ours)
 
-    def call_of(self, name: str) -> Call:
-        """Returns the first call of the layer with this name."""
-        return next(call for call in self.calls if call.layer.name == name)
-
     def readers(self, tensor: KerasTensor) -> list[Call]:
         """Returns the calls that take `tensor` as an input."""
         return [c for c in self.calls if any(t is tensor for t in c.inputs)]

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import keras
 
-from hinton_recipes import _checks, layers, rules
+from hinton_recipes import _checks, rules
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.data import modality as modalities
-from hinton_recipes.models import stacks
+from hinton_recipes.models import frontends, stacks
 
 
 def dropout_mlp(
@@ -63,8 +63,7 @@ def dropout_mlp(
     x = inputs = keras.Input(tuple(input_shape))
     if len(input_shape) > 1:
         x = keras.layers.Flatten(name="flatten")(x)
-    if input_dropout:
-        x = layers.Dropout(input_dropout, seed=seeds(), name="input_dropout")(x)
+    x = stacks.input_dropout(x, input_dropout, seeds)
     x = stacks.dense(
         x,
         units,
@@ -120,20 +119,15 @@ def conv_frontend(
     if not isinstance(input_shape, Sequence):
         _checks.widths("input_shape", input_shape, 1)
     modality = modality or modalities.from_shape(input_shape, sample_rate)
-    shape = modalities.with_channels(input_shape, modality)
+    modalities.with_channels(input_shape, modality)
     modalities.check_sample_rate(modality, sample_rate)
-    if sample_rate:
-        input_shape = (None, *input_shape[1:])  # type: ignore[arg-type]
-    else:
+    if not sample_rate:
         _checks.widths("input_shape", input_shape, 1)
-    filters = stacks.default_filters(shape, modality) if filters is None else filters
+    frontend = frontends.for_input(modality, input_shape, sample_rate, keep_position)
+    assert isinstance(frontend, frontends.Convolutional)
+    filters = frontend.default_filters() if filters is None else filters
     _checks.widths("filters", filters, 1)
 
-    x = inputs = keras.Input(tuple(input_shape))
-    x = stacks.with_channels(x, shape)
-    if sample_rate:
-        x = stacks.log_mel(x, sample_rate, len(filters), convolutions=1)
-    outputs = stacks.convolutional(
-        x, filters, Seeds(seed), modality=modality, keep_position=keep_position
-    )
-    return keras.Model(inputs, outputs, name=name)
+    inputs = keras.Input(frontend.input_shape)
+    x = frontend.fixed(inputs, filters, convolutions=1)
+    return keras.Model(inputs, frontend.stages(x, filters, Seeds(seed)), name=name)

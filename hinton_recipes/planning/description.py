@@ -7,18 +7,12 @@ import math
 import numpy as np
 
 from hinton_recipes import backend, layers, rules
-from hinton_recipes.data import examples, named, targets
-from hinton_recipes.data import modality as modalities
+from hinton_recipes.data import named, shapes, targets
 from hinton_recipes.data.sources import Source
 from hinton_recipes.data.statistics import columns, neighbours
 from hinton_recipes.data.statistics.columns import Scaling
-
-_SAMPLE_ROWS = 10_000
-_NEIGHBOUR_ROWS = 2000
-# Classes are well apart if their margin is this share of the rows' spacing.
-_CLEAR_MARGIN = 0.1
-# With fewer labels than this in a class, even distinct classes show no margin.
-_TELLING_LABELS = 50
+from hinton_recipes.models.frontends import Frontend
+from hinton_recipes.planning import defaults
 
 
 @dataclasses.dataclass
@@ -32,12 +26,12 @@ class Description:
     def __post_init__(self) -> None:
         self.layout = named.layout_of(self.labeled)
         self.labeled = named.joined(self.labeled, self.layout, "x")
-        self.x, self.y, *_ = self.labeled.sample(_SAMPLE_ROWS)
+        self.x, self.y, *_ = self.labeled.sample(defaults.SAMPLE_ROWS)
         self.shape = self.x.shape[1:]
         self.num_unlabeled = 0
         if self.unlabeled:
             audio = self.sample_rate is not None
-            self.unlabeled = examples.conform(
+            self.unlabeled = shapes.conform(
                 self.unlabeled, self.shape, self.layout, audio, "unlabeled"
             )
             self.num_unlabeled = self.unlabeled.num_rows
@@ -47,23 +41,10 @@ class Description:
         """Whether the unlabelled rows are worth using."""
         return self.labeled.num_rows <= min(rules.FEW_LABELS, self.num_unlabeled)
 
-    def _arranged(self, x: np.ndarray, modality: str) -> np.ndarray:
-        """Returns `x` as it reaches the model's scaling layer."""
-        if modality == "table":
-            return x.reshape(len(x), -1)
-        x = x.reshape(len(x), *modalities.with_channels(x.shape[1:], modality))
-        if self.sample_rate:
-            clips = x[:: len(x) // 128 + 1].astype("float32")
-            return backend.to_numpy(layers.LogMel(self.sample_rate)(clips))
-        return x
-
-    def measure(self, modality: str) -> tuple[Scaling, str]:
+    def measure(self, frontend: Frontend) -> tuple[Scaling, str]:
         """Returns the scaling, and its reason. The measurements below need it."""
-        self._modality, x = modality, self._arranged(self.x, modality)
-        if modality == "table":
-            self._scaling, reason = columns.table_scaling(x)
-        else:
-            self._scaling, reason = columns.channel_scaling(x), "each channel's own"
+        self.frontend = frontend
+        self._scaling, reason = frontend.scaling(self.x)
         return self._scaling, reason
 
     def drop_foreign_rows(self) -> None:
@@ -71,31 +52,37 @@ class Description:
         # Clips differ in length and timing, so their distances say little.
         if not self.unlabeled or self.sample_rate:
             return
-        others = self.scaled(self.unlabeled.sample(_NEIGHBOUR_ROWS // 4)[0])
+        others = self.scaled(self.unlabeled.sample(defaults.FOREIGN_TEST_ROWS)[0])
         if neighbours.are_foreign(others, self._scaled_sample):
             self.unlabeled, self.num_unlabeled = None, 0
 
     def scaled(self, x: np.ndarray) -> np.ndarray:
         """Returns `x` as the network will see it."""
-        x = self._arranged(x, self._modality).astype("float32")
+        x = self.frontend.before_scaling(x).astype("float32")
         return backend.to_numpy(layers.Standardize(**vars(self._scaling))(x))
 
     @functools.cached_property
     def redundancy(self) -> float:
         """The share of a table's column that the other columns explain."""
-        x = self.x
-        if self.unlabeled and len(x) < 4000:
-            x = np.concatenate([x, self.unlabeled.sample(4000)[0]])
-        return columns.redundancy(self.scaled(x[:: len(x) // 6000 + 1]))
+        x, least = self.x, defaults.REDUNDANCY_LEAST_ROWS
+        if self.unlabeled and len(x) < least:
+            x = np.concatenate([x, self.unlabeled.sample(least)[0]])
+        stride = len(x) // defaults.REDUNDANCY_ROWS + 1
+        return columns.redundancy(self.scaled(x[::stride]))
 
     @property
-    def spare(self) -> float:
+    def redundancy_score(self) -> float:
         """How far, from 0 to 1, a table's columns can stand in for each other."""
-        most = min(1, math.prod(self.shape) / 100)  # A few cannot, however alike.
-        return round(float(np.interp(self.redundancy, (0.6, 0.85), (0, most))), 2)
+        most = min(1, math.prod(self.shape) / defaults.REDUNDANT_COLUMNS)
+        score = np.interp(self.redundancy, defaults.REDUNDANCY_RANGE, (0, most))
+        return round(float(score), 2)
+
+    @property
+    def is_redundant(self) -> bool:
+        return self.redundancy_score > defaults.REDUNDANT
 
     def _some(self, array: np.ndarray) -> np.ndarray:
-        return array[:: (len(array) - 1) // _NEIGHBOUR_ROWS + 1]
+        return array[:: (len(array) - 1) // defaults.NEIGHBOUR_ROWS + 1]
 
     @functools.cached_property
     def _scaled_sample(self) -> np.ndarray:
@@ -110,22 +97,26 @@ class Description:
     @functools.cached_property
     def spacing(self) -> float:
         """The usual distance between a row and its nearest neighbour."""
-        rows = (self.unlabeled or self.labeled).sample(_NEIGHBOUR_ROWS)
+        rows = (self.unlabeled or self.labeled).sample(defaults.NEIGHBOUR_ROWS)
         return neighbours.spacing(self.scaled(rows[0]))
 
     @property
     def classes_lie_apart(self) -> bool:
-        return self.margin > _CLEAR_MARGIN * self.spacing
+        return self.margin > defaults.CLEAR_MARGIN * self.spacing
 
     @functools.cached_property
-    def classes_mingle(self) -> bool:
+    def classes_overlap(self) -> bool:
         """Whether a table's classes overlap, and few labels are not why they seem to.
 
-        Among spare columns, as among pixels, distances miss gaps that are there.
+        Among redundant columns, as among pixels, distances miss gaps that are there.
         """
-        if self._modality != "table" or self.spare > 0.5 or self.classes_lie_apart:
+        if (
+            self.frontend.is_convolutional
+            or self.is_redundant
+            or self.classes_lie_apart
+        ):
             return False
         labels = targets.class_labels(self.y)
-        if np.unique(labels, return_counts=True)[1].min() < _TELLING_LABELS:
+        if np.unique(labels, return_counts=True)[1].min() < defaults.TELLING_LABELS:
             return False
         return neighbours.votes_help(self._scaled_sample, self._some(labels))

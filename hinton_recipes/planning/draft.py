@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hinton_recipes.planning import defaults
 from hinton_recipes.plans import Plan
 
 
@@ -13,6 +14,10 @@ class Draft:
 
     def __getattr__(self, name: str) -> Any:
         return self._fields[name] if name in self._fields else getattr(Plan, name)
+
+    @property
+    def limits(self) -> defaults.Effort:
+        return defaults.EFFORTS[self.effort]
 
     def choose(self, reason: str, **fields: Any) -> None:
         """Records `fields`. The plan prints the first of them, with `reason`."""

@@ -8,6 +8,7 @@ from hinton_recipes import _checks, rules
 from hinton_recipes.backend import replicas
 from hinton_recipes.data import modality as modalities
 from hinton_recipes.data import reading, splitting, targets
+from hinton_recipes.models import frontends
 from hinton_recipes.planning import architecture, regularization, scheduling
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
@@ -76,7 +77,9 @@ def plan(
     )
     if modality is None:
         modality, reasons["modality"] = modalities.infer(data.x, sample_rate)
-    scaling, reasons["scaling"] = data.measure(modality)
+    scaling, reasons["scaling"] = data.measure(
+        frontends.for_input(modality, data.shape, sample_rate, task == "regression")
+    )
     draft = Draft(
         reasons,
         task=task,

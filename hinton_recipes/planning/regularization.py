@@ -7,57 +7,63 @@ import numpy as np
 
 from hinton_recipes import rules
 from hinton_recipes.data.targets import has_rare_class
+from hinton_recipes.planning import defaults
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
-
-# The longest adversarial step, as a share of that spacing.
-_LONGEST_STEP = 0.35
-# A quarter of one column's scale.
-_SAFE_STEP = 0.25
-_MANY_ROWS = 50_000
-_INPUT_DROPOUT = 0.15
 
 
 def _between(value: float, ends: Any, rates: tuple[float, float]) -> float:
     return round(float(np.interp(value, ends, rates)), 2)
 
 
-def _smoothing(draft: Draft, amount: float) -> None:
+def choose_smoothing(draft: Draft, amount: float = defaults.SMOOTHING) -> None:
+    """Chooses a classifier's label smoothing."""
     if has_rare_class(draft.targets, draft.task):
         draft.choose("it would swamp a rare class's probabilities", label_smoothing=0.0)
-    else:
+    elif draft.task == "classification":
         draft.choose("in training only; calibration undoes it", label_smoothing=amount)
 
 
-def _strength(draft: Draft) -> float:
+def _input_noise(draft: Draft) -> float:
     """Returns how much of the usual noise on the inputs the run has time for."""
-    few_passes = draft.effort == "fast" and draft.num_examples > rules.FEW_LABELS
-    return 0.5 if few_passes else 1.0
+    return draft.limits.input_noise if draft.num_examples > rules.FEW_LABELS else 1.0
 
 
 def _adversarial(draft: Draft, data: Description) -> None:
-    longest = _LONGEST_STEP * data.spacing
+    longest = defaults.LONGEST_STEP * data.spacing
     if draft.consistency:
         # Where no column has stand-ins, a long step can cross into another class.
-        step = min(longest, max(_SAFE_STEP, data.spare * longest))
+        step = min(longest, max(defaults.SAFE_STEP, data.redundancy_score * longest))
         reason = f"neighbouring rows lie {data.spacing:.2g} apart"
     elif data.classes_lie_apart:
-        step = min(longest, 2 * data.margin * _strength(draft))
+        step = defaults.STEP_PER_MARGIN * data.margin * _input_noise(draft)
+        step = min(longest, step)
         reason = f"the classes lie apart, by a margin of {data.margin:.2g}"
     else:
         return
     draft.choose(reason, adversarial_step=float(f"{step:.2g}"))
 
 
+def choose_table_moves(draft: Draft, data: Description) -> None:
+    """Chooses how far a classifier's rows are moved against their predictions."""
+    if draft.consistency and data.classes_overlap:
+        reason = "light, since neighbouring rows are often of different classes"
+        draft.choose(reason, consistency=defaults.OVERLAP_CONSISTENCY)
+    elif draft.consistency or data.is_redundant:
+        _adversarial(draft, data)
+
+
 def _input_dropout(draft: Draft, data: Description) -> None:
-    rate = _INPUT_DROPOUT * _strength(draft)
+    rate = defaults.TABLE_INPUT_DROPOUT * _input_noise(draft)
     reason = f"the other columns explain {data.redundancy:.0%} of a column"
     if draft.consistency:
         # Under less noise, very few labels can split look-alike classes wrongly.
-        rate += 0.2 * rules.scarcity(draft.num_examples)
-    draft.choose(reason, input_dropout=round(rate * data.spare, 2))
+        scarcity = rules.scarcity(draft.num_examples)
+        rate += defaults.SCARCE_LABELS_INPUT_DROPOUT * scarcity
+    draft.choose(reason, input_dropout=round(rate * data.redundancy_score, 2))
     columns = math.prod(draft.input_shape)
-    least = _between(columns, (20, 50), (0, _INPUT_DROPOUT))
+    rates = (0, defaults.TABLE_INPUT_DROPOUT)
+    least = _between(columns, defaults.INPUT_DROPOUT_COLUMNS_RANGE, rates)
     if draft.consistency and least > draft.input_dropout:
         reason = f"few labels would single out the wrong ones of {columns:,} columns"
         draft.choose(reason, input_dropout=least)
@@ -65,38 +71,38 @@ def _input_dropout(draft: Draft, data: Description) -> None:
 
 def _table(draft: Draft, data: Description) -> None:
     _input_dropout(draft, data)
-    most = 0.15 if draft.task == "regression" else 0.25
-    rate = _between(data.spare, (0, 1), (most, 0.1))
+    rates = defaults.TABLE_DROPOUT_RANGE
+    if draft.task == "regression":
+        rates = defaults.TABLE_REGRESSION_DROPOUT_RANGE
+    rate = _between(data.redundancy_score, (0, 1), rates)
     draft.choose("in place of any weight penalty", dropout=rate)
-    if draft.task != "classification":
-        return
-    _smoothing(draft, 0.1)
-    if draft.consistency and data.classes_mingle:
-        reason = "light, since neighbouring rows are often of different classes"
-        draft.choose(reason, consistency=0.5)
-    elif draft.consistency or data.spare > 0.5:
-        _adversarial(draft, data)
+    choose_smoothing(draft)
+    if draft.task == "classification":
+        choose_table_moves(draft, data)
 
 
-def _frontend(draft: Draft) -> None:
+def _convolutions(draft: Draft) -> None:
     if draft.task == "regression":
         draft.choose("a shift could change the target", augment=False)
-        draft.choose("in place of any weight penalty", dropout=0.1)
+        rate = defaults.FRONTEND_REGRESSION_DROPOUT
+        draft.choose("in place of any weight penalty", dropout=rate)
         return
 
-    def by_rows(few: float, many: float) -> float:
-        ends = np.log([1000, _MANY_ROWS])
-        return _between(math.log(draft.num_examples), ends, (few, many))
+    def by_rows(rates: tuple[float, float]) -> float:
+        ends = np.log(defaults.FRONTEND_ROWS_RANGE)
+        return _between(math.log(draft.num_examples), ends, rates)
 
     draft.choose("small shifts; no mirroring or colour change", augment=True)
     reason = "on the frontend's features; more for fewer examples"
-    draft.choose(reason, input_dropout=by_rows(0.5, 0.2))
-    draft.choose("in place of any weight penalty", dropout=by_rows(0.3, 0.1))
-    if draft.task == "classification":
-        _smoothing(draft, 0.1 if draft.consistency else by_rows(0.3, 0.1))
+    draft.choose(reason, input_dropout=by_rows(defaults.FRONTEND_INPUT_DROPOUT_RANGE))
+    rate = by_rows(defaults.FRONTEND_DROPOUT_RANGE)
+    draft.choose("in place of any weight penalty", dropout=rate)
+    smoothing = by_rows(defaults.FRONTEND_SMOOTHING_RANGE)
+    choose_smoothing(draft, defaults.SMOOTHING if draft.consistency else smoothing)
 
 
-def _unlabeled(draft: Draft, data: Description) -> None:
+def choose_stages(draft: Draft, data: Description) -> None:
+    """Chooses whether unlabelled rows are used, for pretraining and consistency."""
     counts = f"{draft.num_examples:,} labelled, {draft.num_unlabeled:,} unlabelled rows"
     few = data.has_few_labels
     verdict = "labels are few" if few else "little to gain"
@@ -104,17 +110,17 @@ def _unlabeled(draft: Draft, data: Description) -> None:
         verdict = "the two are nothing alike"
     draft.choose(f"{counts}: {verdict}", pretrain=few)
     if few and draft.task == "classification":
-        eased = (draft.modality != "table") * rules.scarcity(draft.num_examples)
+        eased = data.frontend.is_convolutional * rules.scarcity(draft.num_examples)
         reason = "one answer for an unlabelled row under noise"
-        draft.choose(reason, consistency=round(2 - eased, 1))
+        draft.choose(reason, consistency=round(defaults.CONSISTENCY - eased, 1))
 
 
 def choose(draft: Draft, data: Description, augment: Any) -> None:
     """Chooses dropout, augmentation, smoothing and the stages of training."""
-    _unlabeled(draft, data)
-    if draft.modality == "table":
-        _table(draft, data)
+    choose_stages(draft, data)
+    if data.frontend.is_convolutional:
+        _convolutions(draft)
     else:
-        _frontend(draft)
+        _table(draft, data)
     if augment is not None:
         draft.choose("as asked", augment=augment)

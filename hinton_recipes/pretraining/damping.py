@@ -27,6 +27,8 @@ class Damping:
         self._along = (mean / (np.linalg.norm(mean) or 1)).astype("float32")[:, None]
 
     def __call__(self, x: Tensor) -> Tensor:
+        if self._factor == 1:
+            return x
         # A grouped convolution's groups become rows of their own.
         rows = ops.reshape(x, (-1, len(self._along)))
         common = ops.matmul(rows, self._along) * self._along.T

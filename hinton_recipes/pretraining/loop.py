@@ -11,7 +11,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from hinton_recipes import _checks
+from hinton_recipes import _checks, _optimizers
 from hinton_recipes._seeds import Seeds, chosen
 from hinton_recipes.backend import Tensor, fit_adapter, replicas
 from hinton_recipes.data import reading
@@ -74,7 +74,7 @@ def _fit(
         for batch in rows.batches(batch_size, seed):
             yield batch[0], np.zeros(batch_size, "float32")
 
-    callbacks: list[keras.callbacks.Callback] = [WarmUpAndDecay(learning_rate, epochs)]
+    callbacks: list[keras.callbacks.Callback] = [WarmUpAndDecay()]
     if progress:
         bar = keras.utils.Progbar(epochs, unit_name="epoch", stateful_metrics=["loss"])
         callbacks.append(
@@ -85,7 +85,7 @@ def _fit(
     is_dense = rows.first[0].ndim == 2
     size = denoiser.count_params() * is_dense
     denoiser.compile(
-        keras.optimizers.Adam(learning_rate),
+        _optimizers.make(learning_rate),
         _row_losses,
         auto_scale_loss=False,
         **fit_adapter.compile_options(steps, epochs, size),

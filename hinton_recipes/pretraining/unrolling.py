@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import KerasTensor, ops, tree
 
-from hinton_recipes import backend
+from hinton_recipes import _optimizers, backend
 from hinton_recipes.inspection.graph import Graph
 from hinton_recipes.inspection.hidden_layers import Block
 
@@ -96,5 +96,5 @@ def unroll(
     if isinstance(graph.input, KerasTensor) and not lossy:
         x = _bridge(x, graph, sample, rebuilt, graph.input)
     autoencoder = keras.Model(inputs, x, name="autoencoder")
-    autoencoder.compile("adam", "mean_squared_error")
+    autoencoder.compile(_optimizers.make(), "mean_squared_error")
     return autoencoder

@@ -1,10 +1,22 @@
 """Makes probabilities match frequencies on held-out rows (Guo et al., 2017)."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 # The pull of each class's shift towards zero, in rows' worth of evidence.
 _SHIFT_PENALTY = 1.0
 _TEMPERATURE_PENALTY = 0.1
+
+
+class Rescaling(NamedTuple):
+    """The factor (one over the temperature) and the shifts that calibrate logits."""
+
+    factor: float
+    shift: np.ndarray
+
+    def apply(self, logits: np.ndarray) -> np.ndarray:
+        return logits * self.factor + self.shift
 
 
 def _log_probabilities(logits: np.ndarray) -> np.ndarray:
@@ -29,7 +41,7 @@ def log_losses(logits: np.ndarray, y: np.ndarray, exclusive: bool) -> np.ndarray
 
 def fit(
     logits: np.ndarray, y: np.ndarray, weights: np.ndarray, exclusive: bool, shift: bool
-) -> tuple[float, np.ndarray]:
+) -> Rescaling:
     """Returns the factor and the shifts of `logits` with the least log-loss.
 
     Args:
@@ -66,4 +78,4 @@ def fit(
             curves = (w * p * (1 - p)).sum(axis=0) + _SHIFT_PENALTY
             bias -= np.clip(slopes / curves / 2, -0.5, 0.5)
     factor = max(factor, 0.05)
-    return factor, bias[0] if exclusive else bias[:, 1] - bias[:, 0]
+    return Rescaling(factor, bias[0] if exclusive else bias[:, 1] - bias[:, 0])

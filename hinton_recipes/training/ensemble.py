@@ -8,8 +8,8 @@ import math
 
 import keras
 
-from hinton_recipes import _checks
-from hinton_recipes.models import from_plan
+from hinton_recipes import _checks, _optimizers
+from hinton_recipes.models import compiling
 from hinton_recipes.plans import Plan
 
 _NETWORKS = 4
@@ -39,8 +39,8 @@ def average(networks: list[keras.Model], plan: Plan) -> keras.Model:
     ]
     outputs = keras.layers.Average(dtype="float32", name="average")(members)
     model = keras.Model(inputs, outputs, name="recipes")
-    optimizer = keras.optimizers.Adam(float(networks[0].optimizer.learning_rate))
-    model.compile(optimizer, **from_plan.compile_arguments(plan, None, None))
+    optimizer = _optimizers.make(float(networks[0].optimizer.learning_rate))
+    model.compile(optimizer, **compiling.objective(plan).compile_arguments)
     # Or loading would warn of its state.
     model.optimizer.build(model.trainable_variables)
     return model

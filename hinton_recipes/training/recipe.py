@@ -8,7 +8,7 @@ import keras
 
 from hinton_recipes import _checks, planning
 from hinton_recipes.inspection import tensorboard_logs
-from hinton_recipes.models import from_plan
+from hinton_recipes.models import building
 from hinton_recipes.plans import Plan
 from hinton_recipes.training import fit_loop, run_data
 
@@ -103,15 +103,6 @@ def train(
         plan = plan.replace(seed=seed)
     data = run_data.gather(plan, rows, groups, class_weight)
 
-    model = from_plan.build(plan, loss=loss, metrics=metrics)
-    fit_loop.fit(
-        model,
-        plan,
-        data,
-        loss=loss,
-        metrics=metrics,
-        callbacks=callbacks or (),
-        log_dir=log_dir,
-        verbose=verbose,
-    )
-    return model
+    parts, objective = building.compiled_parts(plan, loss, metrics)
+    fit_loop.Run(parts, objective, plan, data).fit(callbacks or (), verbose, log_dir)
+    return parts.model

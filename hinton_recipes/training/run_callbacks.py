@@ -11,11 +11,12 @@ import numpy as np
 from hinton_recipes.backend import replicas
 from hinton_recipes.callbacks.greedy_pretraining import GreedyPretraining
 from hinton_recipes.callbacks.network_monitor import NetworkMonitor
-from hinton_recipes.data import named
-from hinton_recipes.data.examples import Examples
 from hinton_recipes.inspection import tensorboard_logs
+from hinton_recipes.models.parts import ModelParts
+from hinton_recipes.planning import defaults
 from hinton_recipes.plans import Plan
-from hinton_recipes.schedules import WarmUpAndDecay
+from hinton_recipes.schedules import Progress, WarmUpAndDecay
+from hinton_recipes.training.run_data import RunData
 
 _RATE_CALLBACKS = (
     keras.callbacks.LearningRateScheduler,
@@ -56,8 +57,10 @@ def of_kind(callbacks: Sequence[Any], kind: Any) -> list[Any]:
 
 
 def for_run(
+    parts: ModelParts,
     plan: Plan,
-    data: Examples,
+    data: RunData,
+    progress: Progress,
     theirs: Sequence[Any],
     verbose: Any,
     log_dir: tensorboard_logs.LogDir,
@@ -66,11 +69,11 @@ def for_run(
     """Returns the callbacks that carry out `plan`, to go before the user's own."""
     ours: list[keras.callbacks.Callback] = [_StopIfNotFinite()]
     if not of_kind(theirs, _RATE_CALLBACKS):
-        ours.append(WarmUpAndDecay(plan.learning_rate, plan.epochs))
+        ours.append(WarmUpAndDecay(plan.learning_rate, progress=progress))
     if plan.pretrain:
-        epochs = min(plan.pretrain_steps, 4)
+        epochs = min(plan.pretrain_steps, defaults.PRETRAINING_EPOCHS)
         pretraining = _Pretraining(
-            named.apart(data.unlabeled or data.training, plan.input_layout),
+            parts.as_inputs(data.unlabeled or data.training),
             epochs=epochs,
             steps_per_epoch=plan.pretrain_steps // epochs,
             corruption=plan.corruption,
@@ -82,11 +85,7 @@ def for_run(
         ours.append(pretraining)
     if log_dir is not None:
         tensorboard_logs.write_text(log_dir, "plan", str(plan))
-        ours.append(
-            NetworkMonitor(
-                named.apart(data.training, plan.input_layout), log_dir=log_dir
-            )
-        )
+        ours.append(NetworkMonitor(parts.as_inputs(data.training), log_dir=log_dir))
         if replicas.is_chief() and not of_kind(theirs, keras.callbacks.TensorBoard):
             ours.append(keras.callbacks.TensorBoard(os.fspath(log_dir)))
     return ours

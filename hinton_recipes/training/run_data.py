@@ -1,20 +1,48 @@
 """Reads the rows of a run, checks them against its plan, and holds some out."""
 
+import dataclasses
+from collections.abc import Mapping
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from hinton_recipes import _checks
 from hinton_recipes.backend import replicas
-from hinton_recipes.data import examples, reading, sources, splitting, targets
-from hinton_recipes.data.sources import Rows, Source
+from hinton_recipes.data import reading, shapes, sources, splitting, targets
+from hinton_recipes.data.sources import Mapped, Rows, Source
 from hinton_recipes.plans import Plan
 
 
-class Given(NamedTuple):
+class RawInputs(NamedTuple):
     """The user's rows, before there is a plan."""
 
     labeled: Source
     unlabeled: Source | None
     validation: Source | None
+
+
+@dataclasses.dataclass
+class RunData:
+    """Sources whose rows have been checked against a plan.
+
+    Attributes:
+        training: Labelled rows to train on.
+        validation: Labelled rows to choose an epoch and to calibrate on.
+        unlabeled: Rows without labels.
+        class_weights: One for each class, already part of the rows' weights.
+    """
+
+    training: Source
+    validation: Source | None
+    unlabeled: Source | None
+    class_weights: np.ndarray | None
+
+    def class_shares(self, described: targets.Targets) -> list[float]:
+        """Returns each class's share of the loss."""
+        shares = np.array(described.mean)
+        if self.class_weights is not None:
+            shares = shares * self.class_weights
+        return (shares / shares.sum()).tolist()
 
 
 def _read_validation(data: Any, x: Any, audio: bool) -> Source | None:
@@ -39,18 +67,54 @@ def read(
     validation_data: Any,
     audio: bool,
     steps: int | None,
-) -> Given:
+) -> RawInputs:
     """Returns the rows of `hr.train`'s arguments, all in `x`'s column order."""
-    return Given(
+    return RawInputs(
         reading.read(x, y, sample_weight, audio=audio, steps=steps),
         reading.read_unlabeled(unlabeled, audio, x),
         _read_validation(validation_data, x, audio),
     )
 
 
+def _class_weights(class_weight: Any, described: targets.Targets) -> np.ndarray:
+    """Returns one weight for each class, from `"balanced"` or from a dict.
+
+    >>> _class_weights("balanced", targets.Targets((0.8, 0.2)))
+    array([0.625, 2.5  ])
+    """
+    shares = np.array(described.mean)
+    if not isinstance(class_weight, Mapping):
+        _checks.one_of("class_weight", class_weight, ("balanced", None))
+        return 1 / np.where(shares > 0, shares * np.count_nonzero(shares), 1)
+    present = set(np.flatnonzero(shares).tolist())
+    if not present <= set(class_weight) <= set(range(len(shares))):
+        raise ValueError(
+            f"`class_weight` must have one key for each class: {sorted(present)}. "
+            f"Received: {list(class_weight)}."
+        )
+    for label, weight in class_weight.items():
+        _checks.number(f"class_weight[{label}]", weight)
+    return np.array([class_weight.get(label, 1.0) for label in range(len(shares))])
+
+
+def _prepared(source: Source, weights: np.ndarray | None) -> Source:
+    """Returns `source` in the dtypes that `fit` takes, with class weights applied."""
+
+    def convert(rows: Rows) -> Rows:
+        x, *rest = rows
+        if rest and weights is not None:
+            weight = weights[targets.class_labels(rest[0])]
+            rest = [rest[0], weight * rest[1] if rest[1:] else weight]
+        # Bytes are a quarter of the traffic, and the model converts them.
+        x = x if x.dtype == "uint8" else x.astype("float32", copy=False)
+        return (x, *(array.astype("float32", copy=False) for array in rest))
+
+    return Mapped(source, convert, whole_rows=True)
+
+
 def _hold_out(plan: Plan, source: Source, groups: Any) -> tuple[Source, Source | None]:
     if plan.validation_fraction:
-        source = source.settled()
+        source = source.with_stable_order()
     if groups is not None:
         groups = splitting.check_groups(groups, source, plan.split)
     elif plan.split == "groups":
@@ -62,16 +126,14 @@ def _hold_out(plan: Plan, source: Source, groups: Any) -> tuple[Source, Source |
     )
 
 
-def gather(
-    plan: Plan, given: Given, groups: Any, class_weight: Any
-) -> examples.Examples:
+def gather(plan: Plan, raw: RawInputs, groups: Any, class_weight: Any) -> RunData:
     """Returns the rows of a run, checked against `plan` and split as it says."""
-    labeled, unlabeled, validation = given
+    labeled, unlabeled, validation = raw
     audio = plan.modality == "audio"
     weights = None
     if class_weight is not None:
         _checks.one_of("With class_weight, the task", plan.task, ("classification",))
-        weights = examples.class_weights(class_weight, plan.targets)
+        weights = _class_weights(class_weight, plan.targets)
 
     def with_known_labels(rows: Rows) -> Rows:
         targets.check(rows[1], plan.task, plan.targets)
@@ -81,10 +143,8 @@ def gather(
         if source.labels is not None:
             targets.check(source.labels, plan.task, plan.targets)
             # A stream may yet bring labels that its first pass did not.
-            source = sources.Mapped(source, with_known_labels, whole_rows=True)
-        return examples.conform(
-            source, plan.input_shape, plan.input_layout, audio, name
-        )
+            source = Mapped(source, with_known_labels, whole_rows=True)
+        return shapes.conform(source, plan.input_shape, plan.input_layout, audio, name)
 
     if (expected := replicas.from_chief(labeled.num_rows)) != labeled.num_rows:
         raise ValueError(
@@ -104,9 +164,9 @@ def gather(
         unlabeled = checked(unlabeled, "unlabeled")
         if audio:  # One batch holds clips of both kinds.
             training, unlabeled = reading.equally_long(training, unlabeled)
-    return examples.Examples(
-        examples.prepared(training, weights),
-        validation and examples.prepared(validation, weights),
-        unlabeled and examples.prepared(unlabeled, None),
+    return RunData(
+        _prepared(training, weights),
+        validation and _prepared(validation, weights),
+        unlabeled and _prepared(unlabeled, None),
         weights,
     )

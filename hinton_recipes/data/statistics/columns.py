@@ -46,13 +46,13 @@ def are_pixels(x: np.ndarray) -> bool:
     spans = (high - low) / (high[varying].max() - low[varying].min())
     # One shared scale would hide a column of small values, unless it is mostly blank.
     hidden = varying & (spans < 0.1) & ((x == low).mean(axis=0) < 0.9)
-    among_flags = 0 < len(graded(x)) < varying.sum() / 2
+    among_flags = 0 < len(non_binary_columns(x)) < varying.sum() / 2
     return bool(
         np.median(spans[varying]) > 0.8 and not hidden.any() and not among_flags
     )
 
 
-def graded(x: np.ndarray) -> tuple[int, ...]:
+def non_binary_columns(x: np.ndarray) -> tuple[int, ...]:
     """Returns the columns that have a value between their least and their greatest."""
     between = (x > np.fmin.reduce(x, axis=0)) & (x < np.fmax.reduce(x, axis=0))
     return tuple(np.flatnonzero(between.any(axis=0)).tolist())

@@ -100,7 +100,7 @@ class Stream(Source):
         return sources.rebatch(self._read(), self.chunk_size)
 
     def sample(self, size: int) -> Rows:
-        return pick(self._survey.sample, sources.winners(self._survey.draws, size))
+        return pick(self._survey.sample, sources.smallest_keys(self._survey.keys, size))
 
     @property
     def repeats(self) -> bool:
@@ -121,27 +121,27 @@ class Stream(Source):
         arrays.keeps_order = False
         return arrays
 
-    def settled(self) -> Source:
+    def with_stable_order(self) -> Source:
         if self._recognized is not None:
             return self
         again = Survey(self.chunks(), min(256, self.largest_sample))
-        settled = copy.copy(self)
-        settled._recognized = (
+        stable = copy.copy(self)
+        stable._recognized = (
             np.isin(again.fingerprints, self._prints).mean() >= _RECOGNIZED
         )
         if self._endless and self.repeats:
-            settled._recognized = False  # Nearly every row would have a held-out copy.
-        if settled._recognized:
-            settled.keeps_order = np.array_equal(again.fingerprints, self._prints)
+            stable._recognized = False  # Nearly every row would have a held-out copy.
+        if stable._recognized:
+            stable.keeps_order = np.array_equal(again.fingerprints, self._prints)
         else:
             same_labels = np.array_equal(again.labels, self.labels)
-            settled.keeps_order = same_labels and _line_up(
+            stable.keeps_order = same_labels and _line_up(
                 self.sample(256), again.sample
             )
-        if not settled.keeps_order:
+        if not stable.keeps_order:
             order = np.argsort(self._prints)
-            settled._prints, settled.labels = self._prints[order], self.labels[order]
-        return settled
+            stable._prints, stable.labels = self._prints[order], self.labels[order]
+        return stable
 
     def split(self, held: np.ndarray) -> tuple[Source, Source]:
         marker: Callable[[], _Marker]

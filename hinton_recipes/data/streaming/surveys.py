@@ -61,30 +61,30 @@ class Survey:
     Attributes:
         fingerprints: Of every row, in the order read.
         labels: Likewise, or `None`.
-        sample: The `sample_size` rows that win `sources.lottery`.
-        draws: What they drew.
+        sample: The `sample_size` rows with the smallest `sources.sampling_keys`.
+        keys: Their sampling keys.
         is_sorted: Whether its parts differ, as when the rows come
             class by class.
     """
 
     def __init__(self, chunks: Iterable[Rows], sample_size: int) -> None:
-        lottery, worst = sources.lottery(), 1.0
+        generator, worst = sources.sampling_keys(), 1.0
         seen, moments, pool = [], [], []
         for chunk in chunks:
             seen.append((fingerprints(chunk), *(y.copy() for y in chunk[1:2])))
             moments.append(_moments(chunk))
-            draws = lottery.random(length(chunk))
-            pool.append(pick((draws, chunk), draws <= worst))
+            keys = generator.random(length(chunk))
+            pool.append(pick((keys, chunk), keys <= worst))
             if sum(map(length, pool)) > 1.25 * sample_size:
                 pool = [self._best(pool, sample_size)]
                 worst = pool[0][0].max()
         self.fingerprints, *labels = join(seen)
         self.labels: Any = labels[0] if labels else None
-        self.draws, self.sample = self._best(pool, sample_size)
+        self.keys, self.sample = self._best(pool, sample_size)
         self.is_sorted = _drifts(np.array(moments))
 
     @staticmethod
     def _best(pool: list[Rows], size: int) -> Rows:
         joined = join(pool)
         pool.clear()
-        return pick(joined, sources.winners(joined[0], size))
+        return pick(joined, sources.smallest_keys(joined[0], size))

@@ -1,0 +1,46 @@
+"""`build`: from a plan to a compiled model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+
+from hinton_recipes import _optimizers
+from hinton_recipes.models import compiling, from_plan
+from hinton_recipes.models.compiling import Objective
+from hinton_recipes.models.parts import ModelParts
+from hinton_recipes.plans import Plan, check_plan
+
+
+def compiled_parts(
+    plan: Plan, loss: Any, metrics: Sequence[Any] | None
+) -> tuple[ModelParts, Objective]:
+    """Returns the parts of the model of `plan`, and what it is compiled with."""
+    objective = compiling.objective(plan, loss, metrics)
+    parts = from_plan.network(plan)
+    # The optimizer is left unbuilt, so that users can still freeze layers.
+    optimizer = _optimizers.make(plan.learning_rate)
+    parts.model.compile(optimizer, **objective.compile_arguments)
+    return parts, objective
+
+
+def build(
+    plan: Plan, *, loss: Any = None, metrics: Sequence[Any] | None = None
+) -> keras.Model:
+    """Returns the compiled, untrained model of `plan`. It takes raw inputs.
+
+    Args:
+        plan: From `hr.plan`.
+        loss: In place of the task's usual loss. It gets probabilities, or
+            predictions in the targets' own units.
+        metrics: In place of the task's usual metrics.
+
+    Example:
+
+    >>> import numpy as np
+    >>> import hinton_recipes as hr
+    >>> build(hr.plan(np.eye(6), [0, 1, 2, 0, 1, 2])).output_shape
+    (None, 3)
+    """
+    check_plan(plan)
+    return compiled_parts(plan, loss, metrics)[0].model

@@ -1,0 +1,76 @@
+"""What the builder, the planner and training ask of a frontend."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+from keras import KerasTensor
+
+from hinton_recipes._seeds import Seeds
+from hinton_recipes.data.statistics.columns import Scaling
+from hinton_recipes.plans import Plan
+
+
+class Frontend(abc.ABC):
+    """How one kind of input is built into a vector, and what that costs.
+
+    A model applies `fixed`, any augmentation of the user's, `arranged`, the scaling
+    and `learned`, and then the dense layers.
+
+    Args:
+        shape: One raw example's shape.
+        sample_rate: Of audio.
+
+    Attributes:
+        modality: As in `hr.Plan`.
+        is_convolutional: Whether it reads spatial structure.
+        is_costly: Whether `fixed` is worth computing once a row, and storing.
+    """
+
+    modality: ClassVar[str]
+    is_convolutional: ClassVar[bool] = False
+    is_costly: ClassVar[bool] = False
+
+    def __init__(self, shape: Sequence[int], sample_rate: int | None = None) -> None:
+        self.shape, self.sample_rate = tuple(shape), sample_rate
+
+    @property
+    def input_shape(self) -> tuple[Any, ...]:
+        """The shape that the model's input declares."""
+        return self.shape
+
+    def fixed(
+        self, x: KerasTensor, filters: Sequence[int], convolutions: int
+    ) -> KerasTensor:
+        """Applies the layers that neither learn nor draw random numbers."""
+        return x
+
+    def arranged(self, x: KerasTensor) -> KerasTensor:
+        """Puts what is scaled alike on the last axis."""
+        return x
+
+    @abc.abstractmethod
+    def before_scaling(self, x: np.ndarray) -> np.ndarray:
+        """Returns raw rows, or a sample of them, as they reach the scaling."""
+
+    @abc.abstractmethod
+    def scaling(self, sample: np.ndarray) -> tuple[Scaling, str]:
+        """Returns the scaling that suits these raw rows, and the reason."""
+
+    @abc.abstractmethod
+    def learned(self, x: KerasTensor, plan: Plan, seeds: Seeds) -> KerasTensor:
+        """Applies the layers from the scaled inputs to the first dense layer."""
+
+    @abc.abstractmethod
+    def cost(self, plan: Any) -> tuple[int, float]:
+        """Returns the length of `learned`'s vector, and a row's multiplications."""
+
+    def in_target_units(
+        self, outputs: KerasTensor, scaled: KerasTensor, plan: Plan
+    ) -> KerasTensor:
+        """Returns a regressor's predictions, given its last dense layer's outputs."""
+        scale, mean = list(plan.targets.scale), list(plan.targets.mean)
+        layer = keras.layers.Rescaling(scale, mean, dtype="float32", name="outputs")
+        return layer(outputs)

@@ -1,0 +1,53 @@
+"""`ModelParts`: all that training knows of a model."""
+
+import abc
+from typing import Any
+
+import keras
+import numpy as np
+
+from hinton_recipes.backend import Tensor
+from hinton_recipes.data.sources import Source
+
+
+class ModelParts(abc.ABC):
+    """A model, cut where training needs to reach into it.
+
+    A step runs `fixed_prefix`, `before_noise`, `outputs` and `predictions` in turn.
+    Noise and adversarial moves are added after the second.
+
+    Attributes:
+        model: The whole: from raw inputs to probabilities or predictions.
+        stores_prefix: Whether `fixed_prefix` is worth computing once a row.
+    """
+
+    model: keras.Model
+    stores_prefix = False
+
+    def as_inputs(self, rows: Source) -> Source:
+        """Returns a run's rows in the structure that `model` takes."""
+        return rows
+
+    def fixed_prefix(self, x: Any) -> Tensor:
+        """Returns the features of a run's rows, which training never changes."""
+        return x
+
+    @abc.abstractmethod
+    def before_noise(self, features: Any, training: bool) -> Tensor:
+        """Returns the tensor that noise is added to."""
+
+    @abc.abstractmethod
+    def outputs(self, x: Tensor, features: Any, training: bool) -> Tensor:
+        """Returns the network's outputs, given the result of `before_noise`."""
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        """Returns a classifier's `outputs` as one logit for each class or label."""
+        return outputs
+
+    @abc.abstractmethod
+    def predictions(self, outputs: Tensor, x: Tensor) -> Tensor:
+        """Returns what `model` gives, from `outputs` and the `x` that made them."""
+
+    @abc.abstractmethod
+    def rescale_logits(self, factor: float, shift: np.ndarray) -> None:
+        """Changes `model`, so that its logits are multiplied and then shifted."""

@@ -1,0 +1,149 @@
+"""Every number that the planner chooses by.
+
+Each was chosen on validation splits. A pair under a name that ends in "range" gives
+the two ends between which a choice changes smoothly.
+"""
+
+from typing import NamedTuple
+
+
+class Effort(NamedTuple):
+    """What one level of effort buys.
+
+    Work is counted in floating-point operations, and not timed, so that every
+    machine makes the same plan.
+
+    Attributes:
+        table_flops: For a whole run on a table.
+        convolution_flops: For a whole run with a convolutional frontend.
+        flops_per_row: The most for each row of the data.
+        max_passes: Over the labelled rows.
+        least_passes: A frontend is too large unless it gets this many passes over
+            small data, or `least_rows` of large data.
+        least_rows: See `least_passes`.
+        table_units: The width of a table's hidden layers.
+        wide_table_units: The same for a table of `WIDE_COLUMNS` or more.
+        wide_table_rate: Adam's peak rate for such a table.
+        input_noise: The share of the usual input noise that a run on many labels
+            has time for.
+    """
+
+    table_flops: float
+    convolution_flops: float
+    flops_per_row: float
+    max_passes: int
+    least_passes: int
+    least_rows: float
+    table_units: int
+    wide_table_units: int
+    wide_table_rate: float
+    input_noise: float
+
+
+EFFORTS = {
+    "fast": Effort(3e12, 5e12, 1e9, 30, 8, 3e5, 256, 384, 4e-3, 0.5),
+    "standard": Effort(2e13, 5.8e13, 6.5e9, 100, 30, 6e5, 256, 512, 2e-3, 1.0),
+    "best": Effort(8e13, 2.8e14, 4e10, 200, 40, 1.3e6, 512, 768, 2e-3, 1.0),
+}
+
+# Measuring the data.
+SAMPLE_ROWS = 10_000
+NEIGHBOUR_ROWS = 2000
+FOREIGN_TEST_ROWS = 500
+REDUNDANCY_ROWS = 6000
+# With fewer labelled rows than this, unlabelled ones are measured too.
+REDUNDANCY_LEAST_ROWS = 4000
+# The share of a column that the others explain, from no stand-ins to plenty.
+REDUNDANCY_RANGE = (0.6, 0.85)
+# Fewer columns than this cannot fully stand in for each other, however alike.
+REDUNDANT_COLUMNS = 100
+# Above this score or share, columns count as redundant, as pixels are.
+REDUNDANT = 0.5
+# Classes are well apart if their margin is this share of the rows' spacing.
+CLEAR_MARGIN = 0.1
+# With fewer labels than this in a class, even distinct classes show no margin.
+TELLING_LABELS = 50
+
+# The network.
+# From this many columns on, a table is wide enough without added features.
+WIDE_COLUMNS = 200
+PERIODIC_FEATURES = 4
+# The first stage's filters and the convolutions in a stage, largest first.
+FRONTEND_SIZES = ((64, 2), (48, 2), (32, 2), (32, 1), (16, 1))
+# One spatial axis gains nothing from the larger ones.
+FRONTEND_SIZES_1D = FRONTEND_SIZES[-2:]
+FRONTEND_UNITS = 256
+# Only a run this many times too short is worth the smallest frontend.
+SMALLEST_FRONTEND_SHORTFALL = 4
+# Unlabelled rows cost more, and teach less.
+UNLABELED_ROW_COST = 2
+# A series classifier gets one stage for each doubling of this many rows.
+SERIES_ROWS_PER_STAGE = 100
+SERIES_LEAST_STAGES = 2
+
+# Dropout and label smoothing.
+SMOOTHING = 0.1
+TABLE_INPUT_DROPOUT = 0.15
+SCARCE_LABELS_INPUT_DROPOUT = 0.2
+# Over this many columns, few labels bring in input dropout whatever the redundancy.
+INPUT_DROPOUT_COLUMNS_RANGE = (20, 50)
+# From columns without stand-ins to redundant ones.
+TABLE_DROPOUT_RANGE = (0.25, 0.1)
+TABLE_REGRESSION_DROPOUT_RANGE = (0.15, 0.1)
+FRONTEND_REGRESSION_DROPOUT = 0.1
+# The three after it go from few labelled rows to many.
+FRONTEND_ROWS_RANGE = (1000, 50_000)
+FRONTEND_INPUT_DROPOUT_RANGE = (0.5, 0.2)
+FRONTEND_DROPOUT_RANGE = (0.3, 0.1)
+FRONTEND_SMOOTHING_RANGE = (0.3, 0.1)
+
+# Unlabelled rows and adversarial training.
+CONSISTENCY = 2.0
+OVERLAP_CONSISTENCY = 0.5
+UNLABELED_PER_LABELED = 4
+# The longest adversarial step, as a share of the spacing between rows.
+LONGEST_STEP = 0.35
+# A quarter of one column's scale.
+SAFE_STEP = 0.25
+STEP_PER_MARGIN = 2
+# What a pass without gradients costs, beside one with them.
+FORWARD_COST = 1 / 3
+PRETRAINING_SHARE = 0.1
+PRETRAINING_PASSES = 12
+PRETRAINING_LEAST_ROWS = 4000
+PRETRAINING_BATCH = 128
+PRETRAINING_EPOCHS = 4
+PRETRAINING_MAX_GROUPS = 20
+# Convolutions decode slowly, and gain from pretraining only with very few labels.
+CONVOLUTION_PRETRAINING_COST = 5
+
+# The schedule.
+# Less data than this still needs as many steps.
+FEWEST_ROWS = 300
+# Where classes overlap, further passes only memorize the few labels.
+OVERLAP_PASSES = 20
+UNLABELED_PASS_SHARE = 0.5
+AUDIO_PASS_SHARE = 0.4
+# A rare class's few rows are memorized that much sooner.
+RARE_CLASS_PASS_SHARE = 1 / 3
+# Exact values take many steps to fit: between these rows, up to so many times more.
+REGRESSION_ROWS_RANGE = (200, 4000)
+REGRESSION_MAX_PASS_FACTOR = 4
+WANTED_STEPS = 2000
+LEAST_BATCH = 32
+TABLE_BATCH = 256
+CONVOLUTION_BATCH = 128
+MAX_EPOCHS = 30
+# Whole epochs of this many steps can be fused.
+STEP_GROUP = 16
+PERIODIC_RATE = 3e-3
+CONVOLUTION_RATE = 4e-3
+# Adam moves a unit further for each input that it has past this many.
+RATE_FAN_IN = 1000
+
+# Held-out rows.
+LEAST_ROWS_TO_SPLIT = 50
+HELD_OUT_ONE_IN = 10
+# Calibration is as noisy as the rarest class's count is low.
+RARE_CLASS_HELD_OUT_ONE_IN = 5
+HELD_OUT_RANGE = (10, 2000)

@@ -1,0 +1,71 @@
+"""Scores a model on held-out rows, under any weights, and leaves it as it is."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+from keras import ops, tree
+
+from hinton_recipes import backend, objectives
+from hinton_recipes.data import sources, targets
+from hinton_recipes.data.sources import Source
+from hinton_recipes.models.compiling import Objective
+from hinton_recipes.models.parts import ModelParts
+from hinton_recipes.plans import Plan
+from hinton_recipes.training import calibration
+
+_MAX_ROWS = 20_000
+_MAX_OUTPUTS = 2**21
+
+
+class Score(NamedTuple):
+    """Each held-out row's weighted loss, and for a classifier the calibration."""
+
+    losses: np.ndarray
+    rescaling: calibration.Rescaling | None = None
+
+
+def forward(parts: ModelParts, rows: Source) -> sources.Rows:
+    """Returns rows of features with the logits and the predictions in place of `x`.
+
+    It runs eagerly: on the few rows that are held out, tracing would take longer.
+    """
+
+    def run(features: Any) -> Any:
+        features = tree.map_structure(ops.convert_to_tensor, features)
+        x = parts.before_noise(features, training=False)
+        outputs = parts.outputs(x, features, training=False)
+        return backend.to_numpy((parts.logits(outputs), parts.predictions(outputs, x)))
+
+    return sources.join(sources.Mapped(rows, run).chunks())
+
+
+def score(
+    parts: ModelParts,
+    plan: Plan,
+    objective: Objective,
+    rows: Source,
+    weights: Sequence[np.ndarray] | None = None,
+) -> Score:
+    """Returns how the model does on `rows`, with `weights` in place of its own."""
+    pairs = zip(parts.model.weights, weights or (), strict=weights is not None)
+    with keras.StatelessScope(list(pairs)):
+        found = forward(parts, rows)
+    most = min(_MAX_ROWS, _MAX_OUTPUTS // len(plan.targets.mean))
+    (logits, predictions), y, *rest = sources.pick(
+        found, slice(None, None, len(found[1]) // most + 1)
+    )
+    weight = rest[0] / max(rest[0].mean(), 1e-30) if rest else np.ones(len(y))
+    rescaling = None
+    if plan.task != "regression":
+        labels = targets.as_matrix(y, plan.task, plan.targets)
+        exclusive = plan.task == "classification"
+        # A shift would undo what the user's own loss is there to do.
+        shifts = not objective.is_own
+        rescaling = calibration.fit(logits, labels, weight, exclusive, shifts)
+    if rescaling and not objective.is_own:
+        losses = calibration.log_losses(rescaling.apply(logits), labels, exclusive)
+    else:
+        losses = backend.to_numpy(objectives.row_losses(objective.loss, y, predictions))
+    return Score(losses * weight, rescaling)

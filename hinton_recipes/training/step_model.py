@@ -1,0 +1,90 @@
+"""The model that `fit` runs: one training step, under Keras's own `train_step`."""
+
+from typing import Any
+
+import keras
+from keras import ops, tree
+
+from hinton_recipes.backend import Tensor
+from hinton_recipes.models.parts import ModelParts
+from hinton_recipes.plans import Plan
+from hinton_recipes.schedules import Progress
+from hinton_recipes.training import consistency
+from hinton_recipes.training.stand_in import StandIn
+
+LABELED, UNLABELED = "labeled_features", "unlabeled_features"
+
+
+class TrainingStepModel(StandIn):
+    """Runs a model's parts on a labelled batch, and perhaps an unlabelled one.
+
+    A batch is a dict of `LABELED` and perhaps `UNLABELED`. Anything else, such as
+    a callback's call of `predict`, goes to the model as it is.
+    """
+
+    def __init__(self, parts: ModelParts, plan: Plan) -> None:
+        super().__init__(parts.model)
+        self._parts, self._plan = parts, plan
+        self._ramp = self.add_weight((), "zeros", trainable=False, name="ramp")
+        self.built = True
+
+    def ramp_callback(self, progress: Progress) -> keras.callbacks.Callback:
+        """Returns the callback that brings consistency in."""
+
+        def update(epoch: int, logs: Any) -> None:
+            self._ramp.assign(consistency.ramp_at(progress.at(epoch + 0.5)))
+
+        return keras.callbacks.LambdaCallback(on_epoch_begin=update)
+
+    def call(self, inputs: Any, training: bool = False) -> Any:
+        if not isinstance(inputs, dict) or LABELED not in inputs:
+            return self.inner_model(inputs, training=training)
+        parts, plan, features = self._parts, self._plan, inputs[LABELED]
+        count = ops.shape(tree.flatten(features)[0])[0]
+        if has_unlabeled := training and UNLABELED in inputs:
+            features = tree.map_structure(_joined, features, inputs[UNLABELED])
+        x = parts.before_noise(features, training)
+        if has_unlabeled or (training and plan.adversarial_step):
+            x, clean = consistency.adversarial_inputs(
+                lambda x: parts.logits(parts.outputs(x, features, training=False)),
+                x,
+                plan.adversarial_step,
+            )
+        outputs = parts.outputs(x, features, training)
+        found = {"predictions": parts.predictions(outputs[:count], x[:count])}
+        if has_unlabeled:
+            labels = consistency.pseudo_labels(
+                clean[count:], plan.targets.mean, plan.label_smoothing, self._ramp
+            )
+            loss = consistency.consistency_loss(labels, parts.logits(outputs[count:]))
+            # Not `add_loss`: replicas that wait for each other would share its list.
+            found["consistency"] = plan.consistency * self._ramp * loss
+        return found
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Tensor = None,
+        y_pred: Any = None,
+        sample_weight: Tensor = None,
+        training: bool = True,
+    ) -> Tensor:
+        found = _named(y_pred)
+        loss = super().compute_loss(x, y, found["predictions"], sample_weight, training)
+        return loss + found.get("consistency", 0)
+
+    def compute_metrics(
+        self, x: Any, y: Tensor, y_pred: Any, sample_weight: Tensor = None
+    ) -> Any:
+        predictions = _named(y_pred)["predictions"]
+        return super().compute_metrics(x, y, predictions, sample_weight)
+
+
+def _joined(labeled: Tensor, unlabeled: Tensor) -> Tensor:
+    if labeled.dtype != unlabeled.dtype:  # Bytes beside floats.
+        labeled, unlabeled = (ops.cast(x, "float32") for x in (labeled, unlabeled))
+    return ops.concatenate([labeled, unlabeled])
+
+
+def _named(y_pred: Any) -> dict[str, Tensor]:
+    return y_pred if isinstance(y_pred, dict) else {"predictions": y_pred}
