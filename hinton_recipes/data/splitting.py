@@ -3,21 +3,20 @@
 from typing import Any
 
 import numpy as np
+from sklearn import utils
 
 from hinton_recipes.data.sources import Source
 
 
-def _stratified(strata: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    # Evenly spaced picks from rows sorted by class give each class its share.
-    order = np.lexsort((rng.random(len(strata)), strata))
-    return order[((np.arange(size) + 0.5) * len(strata) / size).astype(int)]
+def _grouped(groups: np.ndarray, size: int, seed: int) -> np.ndarray:
+    from sklearn import model_selection  # Slow to import.
 
-
-def _grouped(groups: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    _, group, counts = np.unique(groups, return_inverse=True, return_counts=True)
-    order = rng.permutation(len(counts))
-    last = np.abs(np.cumsum(counts[order])[:-1] - size).argmin()
-    return np.flatnonzero(np.isin(group, order[: last + 1]))
+    # The splitter counts groups, not rows, so the nearest of several draws is taken.
+    count = len(np.unique(groups))
+    wanted = int(np.clip(round(count * size / len(groups)), 1, count - 1))
+    splitter = model_selection.GroupShuffleSplit(test_size=wanted, random_state=seed)
+    draws = (held for _, held in splitter.split(groups, groups=groups))
+    return min(draws, key=lambda held: abs(len(held) - size))
 
 
 def check_order(source: Source) -> None:
@@ -65,15 +64,17 @@ def hold_out(
     size = round(source.num_rows * fraction)
     if not size:
         return source, None
-    rng = np.random.default_rng(seed)
+    seed %= 2**32
     held = np.zeros(source.num_rows, bool)
     if groups is not None:
-        held[_grouped(groups, size, rng)] = True
+        held[_grouped(groups, size, seed)] = True
     elif split == "ordered":
         check_order(source)
         held[-size:] = True
     else:
-        held[_stratified(strata, size, rng)] = True
+        # `StratifiedShuffleSplit` refuses a class of one row.
+        options = {"replace": False, "stratify": strata, "random_state": seed}
+        held[utils.resample(np.arange(len(held)), n_samples=size, **options)] = True
     held &= np.isin(strata, strata[~held])
     return source.split(held) if held.any() else (source, None)
 
@@ -86,15 +87,21 @@ def folds(
     >>> folds(2, np.zeros(6), "ordered", None, seed=0)
     [(array([0, 1]), array([2, 3])), (array([0, 1, 2, 3]), array([4, 5]))]
     """
-    rng, positions = np.random.default_rng(seed), np.arange(len(strata))
+    from sklearn import model_selection  # Slow to import.
+
     if groups is not None:
-        names, group = np.unique(groups, return_inverse=True)
-        fold = rng.permutation(len(names))[group] % count
+        splitter = model_selection.GroupKFold(count, shuffle=True, random_state=seed)
     elif split == "ordered":
-        fold = positions * (count + 1) // len(positions) - 1
+        splitter = model_selection.TimeSeriesSplit(count)
+    elif np.bincount(strata.astype(int)).max() >= count:
+        splitter = model_selection.StratifiedKFold(
+            count, shuffle=True, random_state=seed
+        )
     else:
-        fold = np.lexsort((rng.random(len(strata)), strata)).argsort() % count
-    if not np.isin(range(count), fold).all():
-        raise ValueError(f"There are too few rows or groups for {count} `folds`.")
-    usable = np.less if split == "ordered" else np.not_equal
-    return [(positions[usable(fold, k)], positions[fold == k]) for k in range(count)]
+        splitter = model_selection.KFold(count, shuffle=True, random_state=seed)
+    try:
+        return list(splitter.split(strata, strata, groups))
+    except ValueError as error:
+        raise ValueError(
+            f"There are too few rows or groups for {count} `folds`."
+        ) from error

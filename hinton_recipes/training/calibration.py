@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import optimize, special
 
 # The pull of each class's shift towards zero, in rows' worth of evidence.
 _SHIFT_PENALTY = 1.0
 _TEMPERATURE_PENALTY = 0.1
+_LEAST_FACTOR = 0.05
 
 
 class Rescaling(NamedTuple):
@@ -17,11 +19,6 @@ class Rescaling(NamedTuple):
 
     def apply(self, logits: np.ndarray) -> np.ndarray:
         return logits * self.factor + self.shift
-
-
-def _log_probabilities(logits: np.ndarray) -> np.ndarray:
-    logits = logits - logits.max(axis=-1, keepdims=True)
-    return logits - np.log(np.exp(logits).sum(axis=-1, keepdims=True))
 
 
 def _as_choices(
@@ -36,7 +33,7 @@ def _as_choices(
 def log_losses(logits: np.ndarray, y: np.ndarray, exclusive: bool) -> np.ndarray:
     """Returns each row's cross-entropy against the 0/1 matrix `y`."""
     logits, y = _as_choices(logits.astype("float64"), y, exclusive)
-    return -(y * _log_probabilities(logits)).sum(axis=-1).mean(axis=-1)
+    return -(y * special.log_softmax(logits, axis=-1)).sum(axis=-1).mean(axis=-1)
 
 
 def fit(
@@ -57,25 +54,22 @@ def fit(
     # otherwise drive the factor to infinity.
     even = possible / possible.sum(axis=-1, keepdims=True)
     target = (target * possible * len(z) + even) / (len(z) + 1)
-    w = weights[:, None, None] * target.sum(axis=-1, keepdims=True)
-    target = target / target.sum(axis=-1, keepdims=True)
-    z = np.where(possible, z, 0)
+    target = target * weights[:, None, None]
+    z, mass = np.where(possible, z, 0), target.sum(axis=-1, keepdims=True)
 
-    def probabilities() -> np.ndarray:
-        return np.exp(_log_probabilities(np.where(possible, factor * z + bias, -1e9)))
+    def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
+        factor, bias = values[0], values[1:].reshape(z.shape[1:])
+        scaled = np.where(possible, factor * z + bias, -1e9)
+        log_p = special.log_softmax(scaled, axis=-1)
+        errors = mass * np.exp(log_p) - target
+        pulls = np.r_[_TEMPERATURE_PENALTY, [_SHIFT_PENALTY] * bias.size] * (
+            values - start
+        )
+        loss = pulls @ (values - start) / 2 - (target * log_p).sum()
+        return loss, np.r_[(errors * z).sum(), errors.sum(axis=0).ravel()] + pulls
 
-    # Damped Newton steps, on the factor and on the shifts in turn.
-    factor, bias = 1.0, np.zeros(z.shape[1:])
-    for _ in range(30):
-        p = probabilities()
-        centred = z - (p * z).sum(axis=-1, keepdims=True)
-        slope = (w * (p - target) * z).sum() + _TEMPERATURE_PENALTY * (factor - 1)
-        curve = (w * p * centred**2).sum() + _TEMPERATURE_PENALTY
-        factor = float(np.clip(factor - slope / curve, factor / 1.5, factor * 1.5))
-        if shift:
-            p = probabilities()
-            slopes = (w * (p - target)).sum(axis=0) + _SHIFT_PENALTY * bias
-            curves = (w * p * (1 - p)).sum(axis=0) + _SHIFT_PENALTY
-            bias -= np.clip(slopes / curves / 2, -0.5, 0.5)
-    factor = max(factor, 0.05)
-    return Rescaling(factor, bias[0] if exclusive else bias[:, 1] - bias[:, 0])
+    start = np.r_[1.0, np.zeros(z[0].size)]
+    bounds = [(_LEAST_FACTOR, None)] + [(None, None) if shift else (0, 0)] * z[0].size
+    found = optimize.minimize(loss_and_gradient, start, jac=True, bounds=bounds).x
+    bias = found[1:].reshape(z.shape[1:])
+    return Rescaling(found[0], bias[0] if exclusive else bias[:, 1] - bias[:, 0])

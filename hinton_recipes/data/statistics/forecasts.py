@@ -34,20 +34,6 @@ class LinearForecast:
         return f"last {self.steps} steps"
 
 
-def _ridge(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the kernel with the least leave-one-out error, and that error."""
-    u, s, vt = np.linalg.svd(x, full_matrices=False)
-    projected, fits = u.T @ y, []
-    for penalty in len(x) * 10.0 ** np.arange(-7, 3):
-        shrink = s**2 / (s**2 + penalty)
-        leverage = u**2 @ shrink + 1 / len(x)
-        misses = y - (u * shrink) @ projected
-        residual = misses / np.maximum(1 - leverage, 1e-9)[:, None]
-        kernel = (vt.T * s / (s**2 + penalty)) @ projected
-        fits.append((kernel, np.sqrt(np.mean(residual**2, axis=0))))
-    return min(fits, key=lambda fit: np.mean(fit[1] ** 2))
-
-
 def fit(windows: np.ndarray, y: np.ndarray) -> tuple[LinearForecast | None, str]:
     """Returns the ridge fit, if it explains most of `y`, and the reason.
 
@@ -55,14 +41,21 @@ def fit(windows: np.ndarray, y: np.ndarray) -> tuple[LinearForecast | None, str]
         windows: Scaled inputs, of shape `(rows, steps, channels)`.
         y: Targets, of shape `(rows, targets)`.
     """
+    from sklearn import linear_model  # Slow to import.
+
     steps = min(windows.shape[1], max(1, _MAX_INPUTS // windows.shape[2]))
     x = windows[:, -steps:].reshape(len(windows), -1).astype("float64")
     spread = np.where(np.ptp(y, axis=0), y.std(axis=0), 1.0)
-    kernel, error = _ridge(x - x.mean(axis=0), (y - y.mean(axis=0)) / spread)
+    ridge = linear_model.RidgeCV(
+        len(x) * 10.0 ** np.arange(-7, 3), gcv_mode="svd", store_cv_results=True
+    ).fit(x, y / spread)
+    # For each target and penalty, the mean of the squared leave-one-out errors.
+    squares = ridge.cv_results_.mean(axis=0).reshape(len(spread), -1)
+    error = np.sqrt(squares[:, squares.mean(axis=0).argmin()])
     explained = max(0.0, 1 - float(np.min(error**2)))
     if explained < 0.5:
         return None, f"a linear fit explains only {explained:.0%} of the targets"
-    kernel = kernel * spread
+    kernel = ridge.coef_.reshape(len(spread), -1).T * spread
     swing = (windows - windows.mean(axis=1, keepdims=True)).std(axis=(0, 1))
     forecast = LinearForecast(
         steps,
