@@ -5,6 +5,7 @@ nav:
   - index.md
   - rules.md
   - Tasks:
+      - own_network.md
       - training.md
       - tables.md
       - frontends.md

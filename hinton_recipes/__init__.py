@@ -7,10 +7,10 @@ from hinton_recipes import callbacks, initializers, layers, models
 from hinton_recipes.auditing import audit, repair
 from hinton_recipes.models.building import build
 from hinton_recipes.monte_carlo import mc_predict
-from hinton_recipes.planning import plan
 from hinton_recipes.plans import Plan
 from hinton_recipes.pretraining import pretrain
-from hinton_recipes.training.recipe import train
+from hinton_recipes.training.calibrated_model import calibrate
+from hinton_recipes.training.recipe import plan, train
 
 if typing.TYPE_CHECKING:
     from hinton_recipes import distribute, estimators, tuning
@@ -22,6 +22,7 @@ __all__ = [
     "Plan",
     "audit",
     "build",
+    "calibrate",
     "callbacks",
     "compare",
     "distribute",

@@ -4,6 +4,8 @@ import numbers
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import keras
+
 TASKS = ("classification", "multilabel", "regression")
 MODALITIES = ("table", "series", "audio", "image", "video")
 # With gradients and Adam's averages, this many take 16 GB.
@@ -62,3 +64,9 @@ def parameters(total: float) -> None:
             f"The dense layers may have up to {MAX_PARAMETERS:,} parameters. Received "
             f"sizes that need {total:,.0f}. Use fewer `units`, inputs or outputs."
         )
+
+
+def model(value: Any) -> None:
+    """Refuses anything but a Keras model."""
+    if not isinstance(value, keras.Model):
+        raise ValueError(f"Expected a `keras.Model`. Received: {type(value).__name__}.")

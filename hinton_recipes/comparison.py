@@ -1,16 +1,21 @@
 """`compare`: did the unlabelled rows help?"""
 
 import dataclasses
+import math
 from typing import Any
 
+import keras
 import numpy as np
 
 from hinton_recipes import _checks, backend, planning
 from hinton_recipes._seeds import Seeds
-from hinton_recipes.data import named, reading, sources, splitting, targets
+from hinton_recipes.backend import replicas
+from hinton_recipes.data import sources, splitting, targets
 from hinton_recipes.inspection.probe import Probe, read_rows
+from hinton_recipes.models import building
+from hinton_recipes.planning.own_network import pretraining_obstacle
 from hinton_recipes.plans import Plan
-from hinton_recipes.training import recipe
+from hinton_recipes.training import fit_loop, run_data
 
 _BASELINE = "labels alone"
 
@@ -79,11 +84,28 @@ def verdict(baseline: list[np.ndarray], other: list[np.ndarray]) -> str:
 
 
 def _ways(alone: Plan, full: Plan) -> dict[str, Plan]:
-    pretrained = alone.replace(pretrain=True, pretrain_steps=full.pretrain_steps)
-    ways = {_BASELINE: alone, "pretraining": pretrained}
+    ways = {_BASELINE: alone}
+    can_pretrain = alone.model is None or not pretraining_obstacle(alone.model)
+    if can_pretrain:
+        steps = full.pretrain_steps
+        ways["pretraining"] = alone.replace(pretrain=True, pretrain_steps=steps)
     if full.consistency:
-        ways |= {"consistency": full.replace(pretrain=False), "both": full}
+        ways["consistency"] = full.replace(pretrain=False)
+    if full.consistency and can_pretrain:
+        ways["both"] = full.replace(pretrain=True)
     return ways
+
+
+def _trained(plan: Plan, rows: run_data.RawInputs, groups: Any) -> keras.Model:
+    data = run_data.gather(plan, rows, groups, None)
+    parts, objective = building.compiled_parts(plan, None, None)
+    fit_loop.Run(parts, objective, plan, data).fit(verbose=0)
+    return parts.model
+
+
+def _sparsities(model: keras.Model, rows: sources.Source) -> list[float]:
+    healths = Probe(model, rows, 256, gradients=False).measure()[0].values()
+    return [health.sparsity for health in healths] or [math.nan]
 
 
 def _errors(outputs: np.ndarray, y: np.ndarray, plan: Plan) -> np.ndarray:
@@ -100,6 +122,7 @@ def compare(
     y: Any = None,
     unlabeled: Any = None,
     *,
+    model: keras.Model | None = None,
     folds: int = 3,
     effort: str = "fast",
     split: str | None = None,
@@ -117,6 +140,7 @@ def compare(
         x: Labelled inputs, as in `hr.train`.
         y: Their labels, unless `x` is a data set.
         unlabeled: The rows in question.
+        model: Your own network. Each run trains a copy, from its present weights.
         folds: How many parts of the labelled rows are held out in turn.
         effort: Of each run.
         split: With `"ordered"`, each fold trains on earlier rows only.
@@ -133,12 +157,13 @@ def compare(
     _checks.count("folds", folds, minimum=2)
     _checks.verbosity(verbose)
     audio = planned.get("sample_rate") is not None
-    labeled = reading.read(x, y, audio=audio)
-    unlabeled = reading.read_unlabeled(unlabeled, audio, x)
+    labeled, unlabeled, _ = run_data.read(x, y, unlabeled, model=model, audio=audio)
     if unlabeled is None:
         raise ValueError("`compare` needs `unlabeled=` rows. Received: none.")
-    planned |= {"effort": effort, "split": split}
-    whole = planning.plan(labeled, None, unlabeled, groups=groups, **planned)
+    planned |= {"effort": effort, "split": split, "model": model}
+    whole = planning.make_plan(labeled, unlabeled, groups=groups, **planned)
+    if len(_ways(whole, whole)) == 1:
+        raise ValueError(f"No use of unlabelled rows applies to this model.\n{whole}")
     planned |= {"task": whole.task, "modality": whole.modality}
     if split == "ordered":
         splitting.check_order(labeled)
@@ -152,24 +177,23 @@ def compare(
         splitting.folds(folds, strata, whole.split, groups, seeds()), 1
     ):
         part = sources.Arrays(rows, kept)
-        held_out = named.joined(sources.Arrays(rows, held), whole.input_layout, "x")
+        held_out = sources.Arrays(rows, held)
         # A fold may be left with one group, which cannot be split again.
         inner = None if groups is None or len(set(groups[kept])) < 2 else groups[kept]
         options: dict[str, Any] = {"groups": inner, "seed": seeds()}
-        alone = planning.plan(part, **options, **planned)
-        full = planning.plan(part, None, unlabeled, **options, **planned)
+        alone = planning.make_plan(part, **options, **planned)
+        full = planning.make_plan(part, unlabeled, **options, **planned)
         for name, plan in _ways(alone, full).items():
             if not whole.consistency and plan.consistency:
                 continue
             others = unlabeled if name != _BASELINE else None
-            model = recipe.train(part, None, others, plan, verbose=0, groups=inner)
-            probe_rows = read_rows(model, named.apart(held_out, whole.input_layout))
-            chunks = (model(x) for x, *_ in probe_rows.chunks())
+            with replicas.scope_of(model):
+                trained = _trained(plan, run_data.RawInputs(part, others, None), inner)
+            inputs = read_rows(trained, held_out)
+            chunks = (trained(x, training=False) for x, *_ in inputs.chunks())
             outputs = np.concatenate(list(map(backend.to_numpy, chunks)))
             errors.setdefault(name, []).append(_errors(outputs, held_out.labels, whole))
-            probe = Probe(model, probe_rows, 256, False)
-            healths = probe.measure()[0].values()
-            zeros.setdefault(name, []).extend(health.sparsity for health in healths)
+            zeros.setdefault(name, []).extend(_sparsities(trained, inputs))
             if verbose:
                 print(f"Fold {number}/{folds}, {name}: {errors[name][-1].mean():.1%}")
     return Comparison(

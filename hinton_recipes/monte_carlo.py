@@ -12,13 +12,13 @@ from keras import ops, tree
 from hinton_recipes import _checks, layers
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.backend import Tensor, replicas
-from hinton_recipes.data import reading, sources
+from hinton_recipes.data import sources
+from hinton_recipes.inspection import model_inputs
 from hinton_recipes.inspection.graph import (
     Graph,
     all_layers,
     check_built,
     has_graph,
-    inputs_of,
 )
 
 _DROPOUTS = (
@@ -152,10 +152,7 @@ def mc_predict(
     """
     _checks.count("samples", samples, minimum=2)
     check_built(model)
-    if has_graph(model):
-        rows = reading.read_for(inputs_of(model), x)
-    else:
-        rows = reading.read(x, labeled=False, several=not isinstance(x, list))
+    rows = model_inputs.read(model, x, labeled=False)
     if batch_size is None:
         batch_size = max(1, min(rows.chunk_size, 1024) // samples)
     _checks.count("batch_size", batch_size)

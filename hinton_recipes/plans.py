@@ -13,9 +13,11 @@ from hinton_recipes.data.named import Layout
 from hinton_recipes.data.statistics.columns import Scaling
 from hinton_recipes.data.statistics.forecasts import LinearForecast
 from hinton_recipes.data.targets import Targets
+from hinton_recipes.inspection import graph
 
-FORMAT_VERSION = 1
-_RECORDS = {"scaling": Scaling, "targets": Targets, "forecast": LinearForecast}
+FORMAT_VERSION = 2
+# Only a plan for the user's network needs these. Others are written as version 1.
+_SINCE_VERSION_2 = {"own_network", "kept", "output_gain"}
 
 
 def _frozen(value: Any) -> Any:
@@ -23,6 +25,55 @@ def _frozen(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+
+
+@dataclasses.dataclass(frozen=True)
+class OwnNetwork:
+    """What planning found out about the user's network.
+
+    Attributes:
+        parameters: How many it has.
+        inputs: Each one's key in a dict or `None`, its shape and its dtype.
+        activation: Of its output.
+        noisy_input: The position of the input that is augmented and moved, if any.
+        shifts: How far `augment=True` moves that input along each spatial axis.
+    """
+
+    parameters: int
+    inputs: tuple[tuple[str | None, tuple[int | None, ...], str], ...]
+    activation: str
+    noisy_input: int | None
+    shifts: tuple[int, ...]
+
+    @classmethod
+    def of(cls, model: keras.Model, inputs: Any, *found: Any) -> "OwnNetwork":
+        tensors = tree.flatten(inputs)
+        keys = sorted(inputs) if isinstance(inputs, dict) else [None] * len(tensors)
+        described = [
+            (k, x.shape[1:], x.dtype) for k, x in zip(keys, tensors, strict=True)
+        ]
+        return cls(model.count_params(), _frozen(described), *found)
+
+    def inputs_of(self, model: keras.Model) -> Any:
+        """Returns `model`'s symbolic inputs, or new ones if it declares none."""
+        if graph.has_graph(model):
+            return graph.inputs_of(model)
+        tensors = [keras.Input(shape, dtype=dtype) for _, shape, dtype in self.inputs]
+        keys = [key for key, *_ in self.inputs]
+        if keys[0] is not None:
+            return dict(zip(keys, tensors, strict=True))
+        return tensors if tensors[1:] else tensors[0]
+
+    def __str__(self) -> str:
+        return f"{self.parameters:,} weights"
+
+
+_RECORDS = {
+    "scaling": Scaling,
+    "targets": Targets,
+    "forecast": LinearForecast,
+    "own_network": OwnNetwork,
+}
 
 
 @dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
@@ -45,10 +96,10 @@ class DataSpec:
 class NetworkSpec:
     """The layers."""
 
+    own_network: OwnNetwork | None = None
     forecast: LinearForecast | None = None
     periodic_columns: tuple[int, ...] = ()
     periodic_features: int = 0
-    augment: bool | keras.Layer = False
     filters: tuple[int, ...] = ()
     convolutions: int = 1
     units: tuple[int, ...] = (256,) * rules.MIN_HIDDEN_LAYERS
@@ -58,17 +109,23 @@ class NetworkSpec:
     max_norm: float | None = None
 
 
+_NETWORK_FIELDS = {field.name for field in dataclasses.fields(NetworkSpec)}
+
+
 @dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
 class TrainingSpec:
     """The stages of training, and their schedule."""
 
+    kept: tuple[str, ...] = ()
+    output_gain: float = 1.0
+    augment: bool | keras.Layer = False
     pretrain: bool = False
     pretrain_steps: int = 1
     corruption: float | None = None
     consistency: float = 0.0
     adversarial_step: float = 0.0
     label_smoothing: float = 0.0
-    learning_rate: float = 1e-3
+    learning_rate: float | None = 1e-3
     batch_size: int = 256
     unlabeled_batch_size: int = 256
     epochs: int = 1
@@ -94,6 +151,8 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         num_unlabeled: Unlabelled rows.
         targets: The classes' shares, or the targets' means and scales.
         scaling: How inputs are centred and scaled.
+        own_network: For `model=`, what was found of that network. The attributes
+            from here to `max_norm`, but for `augment`, then do not apply.
         forecast: For series regression, the linear fit that the network corrects.
         periodic_columns: The columns of a table that get `periodic_features`.
         periodic_features: Learned sums of cosines for each of those.
@@ -106,6 +165,9 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         input_dropout: The dropout rate before the first dense layer.
         dropout: The rate after each hidden dense layer.
         max_norm: If given, the longest that a unit's weight vector may grow.
+        kept: Which of its loss, metrics and optimizer the user's network brings.
+        output_gain: What the kernel of its output layer is multiplied by at the
+            start, if it is untrained.
         pretrain: Whether to pretrain greedily first.
         pretrain_steps: Batches that each layer is pretrained on.
         corruption: The share of a layer's inputs that pretraining corrupts.
@@ -114,7 +176,8 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         adversarial_step: How far each scaled row is moved, in training, in the
             direction that most weakens its prediction.
         label_smoothing: Used in training only; calibration then undoes it.
-        learning_rate: Adam's peak rate.
+        learning_rate: The peak rate. For the user's network, `None` leaves it to a
+            trial, or to the optimizer's own schedule.
         batch_size: Labelled rows in a step.
         unlabeled_batch_size: Unlabelled rows in a step, for `consistency`.
         epochs: How many times to train for `rows_per_epoch` and then validate.
@@ -123,9 +186,11 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         split: `"shuffled"`, `"ordered"` or `"groups"`.
         seed: Makes building and training repeatable.
         reasons: Why each choice was made, by attribute name.
+        model: The user's network. It is no part of `get_config`.
     """
 
     reasons: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False)
+    model: keras.Model | None = dataclasses.field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -135,9 +200,14 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         _checks.one_of("effort", self.effort, rules.MAX_PARAMETERS)
         _checks.one_of("split", self.split, ("shuffled", "ordered", "groups"))
         _checks.one_of("pretrain", self.pretrain, (True, False))
-        _checks.widths("units", self.units, 1)
-        _checks.widths("filters", self.filters, self.modality != "table")
-        _checks.number("learning_rate", self.learning_rate, zero=False)
+        if own := self.own_network:
+            can_shift = any(own.shifts)
+        else:
+            can_shift = self.modality != "table"
+            _checks.widths("units", self.units, 1)
+            _checks.widths("filters", self.filters, can_shift)
+        if self.learning_rate is not None or not own:
+            _checks.number("learning_rate", self.learning_rate, zero=bool(own))
         _checks.count("periodic_features", self.periodic_features, minimum=0)
         _checks.count("seed", self.seed or 0, minimum=0)
         for name in (
@@ -150,13 +220,21 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         _checks.number("validation_fraction", self.validation_fraction, below=1)
         _checks.number("corruption", self.corruption or 0, below=1)
         _checks.number("max_norm", self.max_norm or 0)
+        _checks.number("output_gain", self.output_gain)
+        if self.output_gain != 1 and not own:
+            raise ValueError("`output_gain` is for a network of your own.")
         for name in ("consistency", "adversarial_step"):
             _checks.number(name, getattr(self, name))
             if getattr(self, name) and self.task != "classification":
                 raise ValueError(f"`{name}` is for classification, not {self.task}.")
         if not isinstance(self.augment, keras.Layer):
-            allowed = (False,) if self.modality == "table" else (True, False)
-            _checks.one_of("augment", self.augment, allowed)
+            _checks.one_of("augment", self.augment, (True, False)[not can_shift :])
+        elif own and own.noisy_input is None:
+            raise ValueError(
+                "`augment` needs an input of measurements, not ids or text."
+            )
+        if own and own.noisy_input is None and self.adversarial_step:
+            raise ValueError("`adversarial_step` cannot move ids or text.")
 
     def replace(self, **changes: Any) -> "Plan":
         """Returns a copy with these attributes changed, and no others.
@@ -164,7 +242,12 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         What describes the data cannot be changed: call `hr.plan` again.
         """
         described = {"task", "modality", "effort", "sample_rate"}
-        described |= {"input_shape", "input_layout"}
+        described |= {"input_shape", "input_layout", "own_network", "kept", "model"}
+        if self.own_network and (fixed := set(changes) & _NETWORK_FIELDS):
+            raise ValueError(
+                f"This plan is for your own network, so {sorted(fixed)} cannot be "
+                "replaced. Change the network itself."
+            )
         free = [name for name in vars(self) if name not in {*described, "reasons"}]
         for name in changes:
             if name in described:
@@ -176,11 +259,30 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         reasons = {**self.reasons, **dict.fromkeys(changes, "set by you")}
         return dataclasses.replace(self, **changes, reasons=reasons)
 
+    def for_model(self, model: keras.Model | None) -> "Plan":
+        """Returns this plan with `model` as its network, or refuses the pair."""
+        model = self.model if model is None else model
+        if self.own_network is None and model is None:
+            return self
+        if self.own_network is None or model is None:
+            raise ValueError("Pass the same `model=` here and to `hr.plan`.")
+        _checks.model(model)
+        if model.built and model.count_params() != self.own_network.parameters:
+            raise ValueError(
+                f"The plan was made for a network of {self.own_network}. Received: one "
+                f"of {model.count_params():,}. Call `hr.plan` again."
+            )
+        return dataclasses.replace(self, model=model)
+
     def get_config(self) -> dict[str, Any]:
         """Returns the plan as a dict that `json` can write."""
         config = {"format_version": FORMAT_VERSION, **vars(self)}
+        del config["model"]
         for name in _RECORDS:
             config[name] = config[name] and vars(config[name]).copy()
+        if self.own_network is None:
+            config = {k: v for k, v in config.items() if k not in _SINCE_VERSION_2}
+            config["format_version"] = 1
         if isinstance(self.augment, keras.Layer):
             config["augment"] = keras.saving.serialize_keras_object(self.augment)
         return tree.map_structure(lambda value: value, config)
@@ -190,13 +292,13 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         """Returns the plan that `get_config` described."""
         fields = dict(config)
         version = fields.pop("format_version", None)
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
-                f"Expected a plan of format version {FORMAT_VERSION}. Received: "
+                f"Expected a plan of format version 1 to {FORMAT_VERSION}. Received: "
                 f"{version}. A later one needs a newer `hinton_recipes`."
             )
         for name, record in _RECORDS.items():
-            if fields[name] is not None:
+            if fields.get(name) is not None:
                 fields[name] = record(
                     **{k: _frozen(v) for k, v in fields[name].items()}
                 )
@@ -209,6 +311,7 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         for name, value in vars(self).items():
             if self.reasons.get(name):
                 shown = value.name if isinstance(value, keras.Layer) else str(value)
+                shown = ", ".join(value) or "nothing" if name == "kept" else shown
                 lines.append(f"  {name:<21}{shown:<17} {self.reasons[name]}")
         return "\n".join(lines)
 

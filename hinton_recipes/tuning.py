@@ -9,9 +9,11 @@ import keras_tuner
 
 from hinton_recipes import _checks, rules
 from hinton_recipes.backend import replicas
-from hinton_recipes.models import building, compiling, stacks
+from hinton_recipes.models import building, compiled, compiling, stacks
+from hinton_recipes.models.compiling import Objective
 from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.planning import architecture
+from hinton_recipes.planning.own_network import pretraining_obstacle
 from hinton_recipes.plans import Plan, check_plan
 from hinton_recipes.training import fit_loop, run_data
 from hinton_recipes.training.run_callbacks import of_kind
@@ -49,6 +51,28 @@ def _corruption(hp: Any, plan: Plan) -> float | None:
     return None if found == "auto" else float(found)
 
 
+def _dropout_space(plan: Plan) -> dict[str, tuple[Any, ...]]:
+    return {
+        "dropout": (0.05, 0.1, 0.2, 0.3, 0.45),
+        "input_dropout": (0.0, 0.05, round(plan.input_dropout * 0.75 + 0.15, 2)),
+    }
+
+
+def _own_network_space(plan: Plan) -> dict[str, tuple[Any, ...]]:
+    space: dict[str, tuple[Any, ...]] = {
+        "batch_size": (max(plan.batch_size // 2, 1), plan.batch_size * 2)
+    }
+    if plan.label_smoothing:
+        space["label_smoothing"] = (0.0, 0.2)
+    if (
+        isinstance(plan.augment, bool)
+        and plan.own_network
+        and any(plan.own_network.shifts)
+    ):
+        space["augment"] = (False, True)
+    return space
+
+
 def _fresh(metrics: Sequence[Any] | None) -> list[Any] | None:
     """Returns copies of `metrics`, whose variables belong to the scope now open."""
     if metrics is None:
@@ -71,6 +95,10 @@ class RecipeHyperModel(keras_tuner.HyperModel):
 
     Args:
         plan: From `hr.plan`.
+        model: Your own network, if the plan was made for it. Each trial trains a
+            copy, from its present weights. The space is then `learning_rate`,
+            `batch_size` and whichever apply of `label_smoothing`, `augment`,
+            `pretrain`, `corruption` and `consistency`.
         loss: As in `hr.train`.
         metrics: As in `hr.train`. An objective that Keras knows by name, such as
             `"val_auc"`, need not be listed.
@@ -90,30 +118,39 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         self,
         plan: Plan,
         *,
+        model: keras.Model | None = None,
         loss: Any = None,
         metrics: Sequence[Any] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         check_plan(plan)
-        self.plan, self.loss, self.metrics = plan, loss, metrics
-        self._latest: ModelParts | None = None
+        self.plan, self.loss, self.metrics = plan.for_model(model), loss, metrics
+        self._latest: tuple[ModelParts, Objective] | None = None
 
     def get_plan(self, hp: keras_tuner.HyperParameters) -> Plan:
         """Returns the plan that a trial's hyperparameters stand for."""
-        plan, rate = self.plan, self.plan.learning_rate
-        others = {
-            "dropout": (0.05, 0.1, 0.2, 0.3, 0.45),
-            "input_dropout": (0.0, 0.05, round(plan.input_dropout * 0.75 + 0.15, 2)),
-            "learning_rate": (rate / 2, rate * 2, rate * 4),
-        }
+        plan = self.plan
+        chosen: dict[str, Any] = {}
+        if plan.own_network:
+            others = _own_network_space(plan)
+            can_pretrain = bool(plan.num_unlabeled) and not pretraining_obstacle(
+                plan.model
+            )
+        else:
+            others, can_pretrain = _dropout_space(plan), True
+        if rate := plan.learning_rate:
+            others["learning_rate"] = (rate / 2, rate * 2, rate * 4)
         if plan.num_unlabeled and plan.task == "classification":
             others["consistency"] = (0.0, 0.5, 1.0, 2.0, 4.0)
-        pretrain = bool(hp.Boolean("pretrain", default=plan.pretrain))
-        chosen: dict[str, Any] = {"pretrain": pretrain}
-        chosen |= {"corruption": _corruption(hp, plan), "units": _units(hp, plan)}
+        if can_pretrain:
+            chosen["pretrain"] = bool(hp.Boolean("pretrain", default=plan.pretrain))
+            chosen["corruption"] = _corruption(hp, plan)
+        if not plan.own_network:
+            chosen["units"] = _units(hp, plan)
         for name, values in others.items():
-            chosen[name] = _choice(hp, name, float(getattr(plan, name)), values)
+            kind = type(values[0])
+            chosen[name] = _choice(hp, name, kind(getattr(plan, name)), values)
         return plan.replace(
             **{k: v for k, v in chosen.items() if v != getattr(plan, k)}
         )
@@ -121,19 +158,19 @@ class RecipeHyperModel(keras_tuner.HyperModel):
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
         """Returns the compiled, untrained model of a trial."""
         plan = self.get_plan(hp)
-        self._latest, _ = building.compiled_parts(plan, self.loss, _fresh(self.metrics))
-        model = self._latest.model
+        self._latest = building.compiled_parts(plan, self.loss, _fresh(self.metrics))
+        model = self._latest[0].model
         # The tuner loads checkpoints, which hold the optimizer's state too.
         model.optimizer.build(model.trainable_variables)
         return model
 
-    def _objectives(self, tuner: Any) -> tuple[Any, list[Any] | None]:
-        """Returns the loss, and metrics that include the tuner's objective."""
+    def _objective(self, built: Objective, tuner: Any) -> Objective:
+        """Returns `built` with the tuner's loss and metrics, and its objective's."""
         if tuner is None:
-            return self.loss, _fresh(self.metrics)
-        metrics = _fresh(tuner.metrics or self.metrics)
-        metrics = metrics or list(compiling.DEFAULT_METRICS[self.plan.task])
-        names = [getattr(m, "name", None) or getattr(m, "__name__", m) for m in metrics]
+            return built
+        metrics = _fresh(tuner.metrics) or []
+        known = metrics or [*built.metrics, *(built.weighted_metrics or ())]
+        names = [getattr(m, "name", None) or getattr(m, "__name__", m) for m in known]
         objective = tuner.oracle.objective
         for one in getattr(objective, "objectives", [objective]):
             name = one.name.removeprefix("val_")
@@ -142,7 +179,11 @@ class RecipeHyperModel(keras_tuner.HyperModel):
                 with contextlib.suppress(ValueError):
                     keras.metrics.get(name)
                     metrics.append(name)
-        return tuner.loss or self.loss, metrics
+        added = compiling.objective(self.plan, tuner.loss, metrics)
+        if tuner.loss:
+            built = built._replace(loss=added.loss, is_own=True)
+        kept = [] if tuner.metrics else built.metrics
+        return built._replace(metrics=[*kept, *added.metrics])
 
     def fit(
         self,
@@ -168,11 +209,11 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         They are those of `hr.train`. `epochs` and `batch_size` replace the plan's.
         """
         _checks.verbosity(verbose)
-        if not (parts := self._latest) or parts.model is not model:
+        if not self._latest or self._latest[0].model is not model:
             raise ValueError("`model` must be the one that `build` returned last.")
+        parts, objective = self._latest
         given = {"epochs": epochs, "batch_size": batch_size}
         plan = self.get_plan(hp).replace(**{k: v for k, v in given.items() if v})
-        audio = plan.modality == "audio"
         added = [c for c in callbacks if type(c).__module__.startswith("keras_tuner.")]
         tuner = next((c.tuner for c in added if hasattr(c, "tuner")), None)
         # The tuner's checkpoint would keep an epoch from before calibration.
@@ -180,7 +221,11 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         boards = of_kind(callbacks, keras.callbacks.TensorBoard)
         with replicas.scope_of(model):
             rows = run_data.read(
-                x, y, sample_weight, unlabeled, validation_data, audio, steps_per_epoch
+                *(x, y, unlabeled, validation_data),
+                sample_weight=sample_weight,
+                model=plan.model,
+                audio=plan.modality == "audio",
+                steps=steps_per_epoch,
             )
             data = run_data.gather(plan, rows, groups, class_weight)
             if tuner and not data.validation and "val_" in tuner.oracle.objective.name:
@@ -188,8 +233,12 @@ class RecipeHyperModel(keras_tuner.HyperModel):
                     "This plan holds no rows out, so trials cannot be scored. Pass "
                     "`validation_data=`."
                 )
-            objective = compiling.objective(plan, *self._objectives(tuner))
-            model.compile(model.optimizer, **objective.compile_arguments)
+            objective = self._objective(objective, tuner)
+            model.compile(
+                model.optimizer,
+                **objective.compile_arguments,
+                **compiled.execution_options(model),
+            )
             run = fit_loop.Run(parts, objective, plan, data)
             history = run.fit(
                 [c for c in callbacks if c not in checkpoints],

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import hinton_recipes as hr
+from hinton_recipes.data import splitting
 
 
 def blobs(rows=300, classes=3, columns=6, spread=0.5, seed=0):
@@ -92,10 +93,12 @@ KINDS = {
 
 def small(plan, **changes):
     """Returns `plan` with a tiny network and a short run."""
-    tiny = {
+    network = {
         "units": (32,) * len(plan.units),
         "filters": (8,) * len(plan.filters),
         "convolutions": 1,
+    }
+    tiny = ({} if plan.own_network else network) | {
         "epochs": 4,
         "rows_per_epoch": 1024,
         "batch_size": 32,
@@ -104,6 +107,11 @@ def small(plan, **changes):
         "learning_rate": 0.01,
     }
     return plan.replace(**tiny | changes)
+
+
+def hold_out(source, *args, **kwargs):
+    held = splitting.held_out_rows(source, *args, **kwargs)
+    return source.split(held) if held.any() else (source, None)
 
 
 def quick(x, y=None, unlabeled=None, *, planned=None, changes=None, **kwargs):

@@ -10,6 +10,7 @@ from planted import DEPARTURES, HEALTHY, STOP_LEARNING, TABLE
 
 import hinton_recipes as hr
 from hinton_recipes.inspection.health import dead_fraction
+from hinton_recipes.inspection.training_state import is_trained
 
 
 def failed(report):
@@ -202,3 +203,103 @@ def test_a_nested_model_called_by_name_gets_its_inputs_in_order():
     graph, rows = hr.inspection.graph.Graph(model), np.eye(2, dtype="float32")
 
     assert np.allclose(graph.run(graph.output, graph.input, rows), model(rows))
+
+
+def ending_in(*last, loss=None):
+    stack = [keras.Input((12,)), layers.Dense(32, "relu"), layers.Dropout(0.1), *last]
+    model = keras.Sequential(stack)
+    model.compile(keras.optimizers.Adam(0.01), loss)
+    return model
+
+
+SPARSE = "sparse_categorical_crossentropy"
+LOGITS = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+MISMATCHES = {
+    "logits read as probabilities": (lambda: [layers.Dense(3)], SPARSE, TABLE[1]),
+    "ReLUs": (lambda: [layers.Dense(3, "relu")], SPARSE, TABLE[1]),
+    "ReLUs as logits": (lambda: [layers.Dense(3), layers.ReLU()], LOGITS, TABLE[1]),
+    "a tanh": (lambda: [layers.Dense(1, "tanh")], "binary_crossentropy", TABLE[1] % 2),
+    "a softmax of one": (
+        lambda: [layers.Dense(1), layers.Softmax()],
+        "binary_crossentropy",
+        TABLE[1] % 2,
+    ),
+    "a bounded regressor": (
+        lambda: [layers.Dense(1, "sigmoid")],
+        "mse",
+        TABLE[1] - 2.0,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MISMATCHES)
+@pytest.mark.filterwarnings("ignore:.*softmax")
+def test_an_output_that_does_not_suit_its_loss_is_a_fault_that_repair_mends(name):
+    last, loss, y = MISMATCHES[name]
+    model = ending_in(*last(), loss=loss)
+    model.fit(TABLE[0], y, verbose=0)
+
+    (fault,) = hr.audit(model, TABLE[0], y).faults
+    better = hr.repair(model, TABLE[0], y, verbose=0)
+
+    assert fault.layers == (model.layers[-1].name,)
+    better.compile(keras.optimizers.Adam(0.01), loss)
+    assert not hr.audit(better, TABLE[0], y).faults
+    assert better.fit(TABLE[0], y, epochs=8, verbose=0).history["loss"][-1] < 0.1
+
+
+@pytest.mark.parametrize(
+    ("last", "loss"),
+    [
+        (lambda: [layers.Dense(3)], LOGITS),
+        (lambda: [layers.Dense(3), layers.Lambda(keras.ops.softmax)], SPARSE),
+        (lambda: [layers.Dense(3, lambda x: keras.ops.softmax(2 * x))], SPARSE),
+        (lambda: [layers.Dense(1, "relu", bias_initializer="ones")], "mse"),
+    ],
+)
+def test_an_output_that_suits_its_loss_is_no_fault(last, loss):
+    assert not hr.audit(ending_in(*last(), loss=loss), *TABLE).faults
+
+
+@pytest.mark.parametrize(
+    ("units", "loss", "y", "message"),
+    [
+        (3, "binary_crossentropy", TABLE[1], r"rows of shape \(3,\), from 0 to 1"),
+        (1, "binary_crossentropy", TABLE[1], "from 0 to 2"),
+        (3, "mse", TABLE[0][:, :2], r"rows of shape \(3,\)"),
+        (3, SPARSE, TABLE[1] / 2, "class numbers"),
+        (3, lambda y, p: y * p, TABLE[0][:, :2], r"fails on `y` of shape \(600, 2\)"),
+    ],
+)
+def test_labels_that_do_not_fit_the_loss_are_refused_by_name(units, loss, y, message):
+    with pytest.raises(ValueError, match=message):
+        hr.audit(ending_in(layers.Dense(units, "sigmoid"), loss=loss), TABLE[0], y)
+
+
+def test_the_remedy_for_weight_decay_is_another_optimizer():
+    model = planted.with_weight_decay()
+
+    remedy = hr.audit(model, *TABLE)["dropout"].remedy
+
+    assert "Adam()" in remedy
+    assert "repair" not in remedy
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        lambda: layers.LSTM(8),
+        lambda: layers.Bidirectional(layers.GRU(8)),
+        lambda: layers.SimpleRNN(8, use_bias=False),
+    ],
+)
+def test_a_model_counts_as_trained_only_once_it_is_even_if_compiled_again(first):
+    head = layers.Dense(2, "softmax", use_bias=False)
+    model = keras.Sequential([keras.Input((12, 12)), first(), head])
+    assert not is_trained(model)
+
+    model.compile(keras.optimizers.Adam(0.01), SPARSE)
+    model.fit(*planted.SERIES, verbose=0)
+    model.compile("adam", SPARSE)
+
+    assert is_trained(model)

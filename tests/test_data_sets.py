@@ -11,6 +11,7 @@ from cases import (
     accuracy,
     bars,
     blobs,
+    hold_out,
     predict,
     quick,
     same_weights,
@@ -20,7 +21,7 @@ from cases import (
 from PIL import Image
 
 import hinton_recipes as hr
-from hinton_recipes.data import reading, sources, splitting
+from hinton_recipes.data import reading, sources
 from hinton_recipes.data.streaming import mixing
 
 X, Y = blobs()
@@ -112,7 +113,7 @@ def test_memory_mapped_bytes_are_not_copied(tmp_path):
     tracemalloc.start()
 
     source = reading.read(x, np.arange(40_000) % 2)
-    kept, _ = splitting.hold_out(source, 0.1, source.labels, "shuffled", None, 0)
+    kept, _ = hold_out(source, 0.1, source.labels, "shuffled", None, 0)
     next(kept.batches(256, seed=0))
 
     peak = tracemalloc.get_traced_memory()[1]
@@ -152,7 +153,7 @@ def test_a_repeating_stream_never_yields_a_held_out_row_and_loses_no_other(tf):
         rows.shuffle(500).repeat().batch(16), steps=500 // 16
     ).with_stable_order()
 
-    kept, held = splitting.hold_out(source, 0.1, source.labels, "shuffled", None, 0)
+    kept, held = hold_out(source, 0.1, source.labels, "shuffled", None, 0)
 
     trained = set(sources.join(itertools.islice(kept.batches(50, 0), 60))[0][:, 0])
     held = set(sources.join(held.chunks())[0][:, 0])
@@ -168,7 +169,7 @@ def test_every_run_holds_out_the_same_rows_of_a_shuffling_stream(tf, monkeypatch
 
     def held_out(seed):
         source = reading.read(rows.shuffle(300, seed).batch(16)).with_stable_order()
-        held = splitting.hold_out(source, 0.1, source.labels, "shuffled", None, 0)[1]
+        held = hold_out(source, 0.1, source.labels, "shuffled", None, 0)[1]
         return sources.join(held.chunks())[0]
 
     assert np.array_equal(held_out(1), held_out(2))

@@ -6,11 +6,14 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+from cases import blobs
 from sklearn import model_selection, pipeline, preprocessing
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hinton_recipes as hr
+from hinton_recipes.data import sources
 from hinton_recipes.tables.encoder import TableEncoder
+from hinton_recipes.training import ensemble, run_data
 
 SHORT = {
     "n_networks": 1,
@@ -230,3 +233,34 @@ def test_a_grid_search_over_a_pipeline_finds_the_rate_that_learns():
 
     assert search.best_index_ == 1
     assert search.best_score_ > 0.8
+
+
+def test_each_member_is_judged_only_on_rows_that_it_never_trains_on():
+    x, y = blobs()
+    plan = hr.plan(x, y, seed=0)
+    data = run_data.gather(
+        plan.replace(validation_fraction=0), run_data.read(x, y), None, None
+    )
+
+    data = ensemble.with_own_folds(data, plan, 3, None)
+
+    rows, _, trained_on = sources.join(data.training.chunks())
+    held, _, judged_by = sources.join(data.validation.chunks())
+    assert (trained_on == 0).sum(axis=0).tolist() == [30] * 3
+    assert len(held) > 60
+    assert np.array_equal(held, rows[(trained_on == 0).any(axis=1)])
+    assert np.array_equal(judged_by > 0, trained_on[(trained_on == 0).any(axis=1)] == 0)
+
+
+@pytest.mark.jax
+def test_members_that_memorize_noise_are_calibrated_to_chance():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(400, 30)), rng.integers(0, 2, 400)
+    options = SHORT | {"n_networks": 3, "epochs": 4, "random_state": 0}
+
+    estimator = hr.estimators.RecipeClassifier(**options).fit(
+        x[:200], y[:200], unlabeled=x
+    )
+
+    assert estimator.model_.history.history["val_accuracy"][-1] < 0.7
+    assert estimator.predict_proba(x[200:]).max(axis=1).mean() < 0.65

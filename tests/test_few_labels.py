@@ -101,8 +101,8 @@ def test_folds_test_each_row_once_and_keep_groups_whole():
 
 def test_compare_finds_no_difference_where_labels_suffice(monkeypatch):
     short = functools.partial(small, epochs=2)
-    plan = hr.planning.plan
-    monkeypatch.setattr(hr.planning, "plan", lambda *a, **k: short(plan(*a, **k)))
+    plan = hr.planning.make_plan
+    monkeypatch.setattr(hr.planning, "make_plan", lambda *a, **k: short(plan(*a, **k)))
     x, y = blobs(spread=0.2)
 
     result = hr.compare(

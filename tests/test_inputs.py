@@ -138,7 +138,7 @@ KERAS_CALLS = {name: call for name, call in CALLS.items() if name != "estimator"
 @pytest.mark.parametrize("name", KERAS_CALLS)
 @pytest.mark.parametrize("message", BAD_INPUTS)
 def test_bad_inputs_are_refused_before_any_training(name, message, monkeypatch):
-    monkeypatch.delattr(hr.feeding, "fit")
+    monkeypatch.delattr(hr.backend.fit_adapter, "fit")
     x = BAD_INPUTS[message]
 
     with pytest.raises(ValueError, match=message):

@@ -16,8 +16,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 @pytest.fixture(autouse=True)
 def short_runs(monkeypatch, tmp_path):
-    plan = hr.planning.plan
-    monkeypatch.setattr(hr.planning, "plan", lambda *a, **k: small(plan(*a, **k)))
+    plan = hr.planning.make_plan
+    monkeypatch.setattr(hr.planning, "make_plan", lambda *a, **k: small(plan(*a, **k)))
     monkeypatch.chdir(tmp_path)
 
 

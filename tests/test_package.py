@@ -12,7 +12,7 @@ import hinton_recipes as hr
 
 ROOT = pathlib.Path(hr.__file__).parent
 TIERS = [
-    "_checks _seeds backend rules tables",
+    "_checks _optimizers _seeds backend rules tables",
     "data distribute layers objectives schedules",
     "initializers inspection plans",
     "auditing models monte_carlo pretraining",

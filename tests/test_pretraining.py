@@ -301,3 +301,16 @@ def test_pretraining_starts_from_the_units_that_the_model_has(groups):
     hr.pretrain(model, images, steps_per_epoch=1, **QUICK | {"learning_rate": 1e-9})
 
     np.testing.assert_allclose(conv.kernel.numpy(), before, atol=1e-5)
+
+
+def test_a_trained_model_that_is_compiled_again_is_not_pretrained_over():
+    model = mlp()
+    model.compile("adam", "mse")
+    model.fit(X, Y, verbose=0)
+    before = model.get_weights()
+
+    with pytest.warns(UserWarning, match="trained.*hr.pretrain"):
+        callback = hr.callbacks.GreedyPretraining(X, **QUICK)
+        still(model).fit(X, Y, callbacks=[callback], verbose=0)
+
+    assert same_weights(before, model.get_weights())

@@ -5,12 +5,12 @@ import json
 import hypothesis
 import keras
 import numpy as np
-from cases import Batches, predict, same_weights, small
+from cases import Batches, hold_out, predict, same_weights, small
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import hinton_recipes as hr
-from hinton_recipes.data import reading, sources, splitting
+from hinton_recipes.data import reading, sources
 from hinton_recipes.inspection.graph import Graph
 
 
@@ -85,7 +85,7 @@ def test_any_split_keeps_every_row_once_and_every_class_in_training(labels, frac
     y = np.array(labels)
     source = reading.read(np.arange(len(y))[:, None], y)
 
-    parts = splitting.hold_out(source, fraction, y, "shuffled", None, seed=0)
+    parts = hold_out(source, fraction, y, "shuffled", None, seed=0)
 
     found = sources.join(chunk for part in parts if part for chunk in part.chunks())
     assert sorted(found[0][:, 0]) == list(range(len(y)))

@@ -3,10 +3,11 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from cases import Batches
+from cases import Batches, hold_out
 
 from hinton_recipes.data import reading, sources, splitting
 from hinton_recipes.data.streaming import mixing
+from hinton_recipes.training import run_data
 
 X = np.arange(100.0)[:, None]
 Y = (np.arange(100) >= 80).astype(int)
@@ -49,14 +50,14 @@ def test_a_batch_larger_than_the_data_is_filled(source):
 
 
 def test_a_split_of_sorted_rows_is_stratified_and_loses_none(source):
-    kept, held = splitting.hold_out(source, 0.2, Y, "shuffled", None, seed=0)
+    kept, held = hold_out(source, 0.2, Y, "shuffled", None, seed=0)
 
     assert np.bincount(held.labels).tolist() == [16, 4]
     assert sorted(ids(kept.chunks()) + ids(held.chunks())) == list(range(100))
 
 
 def test_an_ordered_split_holds_out_the_last_rows(source):
-    _, held = splitting.hold_out(source, 0.1, Y * 0, "ordered", None, seed=0)
+    _, held = hold_out(source, 0.1, Y * 0, "ordered", None, seed=0)
 
     assert ids(held.chunks()) == list(range(90, 100))
 
@@ -64,7 +65,7 @@ def test_an_ordered_split_holds_out_the_last_rows(source):
 def test_no_group_is_on_both_sides(source):
     groups = np.arange(100) % 7
 
-    kept, held = splitting.hold_out(source, 0.3, Y, "groups", groups, seed=0)
+    kept, held = hold_out(source, 0.3, Y, "groups", groups, seed=0)
 
     assert held.num_rows
     assert not set(groups[ids(kept.chunks())]) & set(groups[ids(held.chunks())])
@@ -92,7 +93,7 @@ def changing(tf, shuffle, augment):
 def test_held_out_rows_never_return_in_a_data_set_that_changes(tf, shuffle, augment):
     source = changing(tf, shuffle, augment)
 
-    kept, held = splitting.hold_out(source, 0.2, source.labels, "shuffled", None, 0)
+    kept, held = hold_out(source, 0.2, source.labels, "shuffled", None, 0)
 
     assert np.bincount(held.labels).tolist() == [16, 4]
     for _ in range(2):
@@ -101,9 +102,9 @@ def test_held_out_rows_never_return_in_a_data_set_that_changes(tf, shuffle, augm
 
 def test_splits_that_would_leak_are_refused(tf):
     with pytest.raises(ValueError, match="validation_data"):
-        splitting.hold_out(changing(tf, True, True), 0.2, Y, "shuffled", None, 0)
+        hold_out(changing(tf, True, True), 0.2, Y, "shuffled", None, 0)
     with pytest.raises(ValueError, match="fixed order"):
-        splitting.hold_out(changing(tf, True, False), 0.2, Y, "ordered", None, 0)
+        hold_out(changing(tf, True, False), 0.2, Y, "ordered", None, 0)
     with pytest.raises(ValueError, match="fixed order"):
         splitting.check_groups(Y, changing(tf, True, False), None)
 
@@ -111,6 +112,8 @@ def test_splits_that_would_leak_are_refused(tf):
 def test_a_data_frames_columns_are_matched_by_name():
     x = pd.DataFrame({"a": [1, 2], "b": [3, 4]})
 
-    assert reading.read_unlabeled(x[["b", "a"]], False, x).first[0].tolist() == [[1, 3]]
+    assert run_data.read(x, [0, 1], x[["b", "a"]]).unlabeled.first[0].tolist() == [
+        [1, 3]
+    ]
     with pytest.raises(ValueError, match="columns of `x`"):
         reading.read_unlabeled(x.rename(columns=str.upper), False, x)

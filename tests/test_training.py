@@ -155,7 +155,7 @@ def test_fewer_rows_than_a_batch_and_a_class_of_one_train():
 
 def test_given_validation_data_no_row_is_held_out():
     plan = small(hr.plan(X, Y))
-    rows = hr.training.run_data.read(X, Y, None, None, (X[:9], Y[:9]), False, None)
+    rows = hr.training.run_data.read(X, Y, validation_data=(X[:9], Y[:9]))
 
     data = hr.training.run_data.gather(plan, rows, None, None)
 

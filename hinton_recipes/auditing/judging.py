@@ -7,13 +7,18 @@ import keras
 import numpy as np
 from keras import tree
 
-from hinton_recipes import rules
+from hinton_recipes import _optimizers, rules
 from hinton_recipes.auditing import signals
 from hinton_recipes.auditing.report import Finding, Report
 from hinton_recipes.auditing.subject import Subject, listed
 from hinton_recipes.data import modality
 from hinton_recipes.inspection.graph import all_layers, has_kernel
+from hinton_recipes.inspection.hidden_layers import dropout_rate
 
+NO_DECAY = "Compile with an optimizer that has none, such as `keras.optimizers.Adam()`."
+_USE_DROPOUT = (
+    "Regularize with dropout of 0.1 to 0.5 alone. `hr.repair` changes the layers."
+)
 PENALTIES = tuple(
     f"{part}_regularizer"
     for part in (
@@ -23,11 +28,10 @@ PENALTIES = tuple(
 )
 
 
-def dropout_rate(layer: keras.Layer) -> float:
-    """Returns the highest rate at which `layer` itself drops anything."""
-    names = ("rate",) if "Dropout" in type(layer).__name__ else ("dropout",)
-    rates = [getattr(layer, name, 0) for name in (*names, "recurrent_dropout")]
-    return max(rate if isinstance(rate, float) else 0 for rate in rates)
+def weight_decay(model: keras.Model) -> float | None:
+    """Returns the weight decay of the optimizer that `model` was compiled with."""
+    optimizer = getattr(model, "optimizer", None)
+    return optimizer and _optimizers.inner(optimizer).weight_decay
 
 
 def _weighted_layers(layer: Any) -> int:
@@ -88,9 +92,7 @@ def _dropout(subject: Subject) -> Finding:
         for layer in subject.layers
         if any(getattr(layer, name, None) for name in PENALTIES)
     ]
-    optimizer = getattr(subject.model, "optimizer", None)
-    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
-    decay, highest = getattr(optimizer, "weight_decay", None), max(rates.values())
+    decay, highest = weight_decay(subject.model), max(rates.values())
     problems = {
         f"{listed(crushing)} drops up to {highest:.0%} of its inputs.": crushing,
         f"There are L1 or L2 penalties in {listed(penalized)}.": penalized,
@@ -99,11 +101,15 @@ def _dropout(subject: Subject) -> Finding:
     }
     if not any(problems.values()):
         return Finding("dropout", "pass", f"Rates up to {highest:g}, and no penalty.")
+    remedies = {
+        _USE_DROPOUT: crushing or penalized or not highest,
+        NO_DECAY: decay,
+    }
     return Finding(
         "dropout",
         "fail",
         " ".join(evidence for evidence, found in problems.items() if found),
-        "Regularize with dropout of 0.1 to 0.5 alone. `hr.repair` changes the layers.",
+        " ".join(remedy for remedy, needed in remedies.items() if needed),
         (*crushing, *penalized),
         fault=bool(crushing),
     )
@@ -119,7 +125,7 @@ def _convolution(subject: Subject) -> Finding:
         return Finding("convolution", "skipped", "Other layers handle order here.")
     alike, shape = 0.0, ()
     for x in tree.flatten(subject.rows.sample(512)[0]):
-        if math.prod(x.shape[1:]) >= rules.MIN_SPATIAL_VALUES:
+        if x.dtype != object and math.prod(x.shape[1:]) >= rules.MIN_SPATIAL_VALUES:
             x = np.nan_to_num(x.astype("float64"))
             scores = (modality.locality(x, axis) for axis in range(1, x.ndim))
             alike, shape = max((alike, shape), (max(scores), x.shape[1:]))

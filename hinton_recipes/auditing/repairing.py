@@ -7,15 +7,17 @@ import keras
 
 from hinton_recipes import _checks, initializers, layers, rules
 from hinton_recipes._seeds import Seeds
-from hinton_recipes.auditing import judging
+from hinton_recipes.auditing import judging, outputs
 from hinton_recipes.auditing.subject import Subject, listed
-from hinton_recipes.inspection.graph import Graph, check_graph, has_graph, has_kernel
+from hinton_recipes.inspection.graph import Graph, check_graph, has_kernel
 from hinton_recipes.inspection.health import rms
 from hinton_recipes.inspection.hidden_layers import (
     NORMALIZATIONS,
     Block,
     activation_below,
+    dropout_rate,
 )
+from hinton_recipes.models.copying import Copier
 
 _DROPOUT = 0.1
 _HIGHEST_DROPOUT = 0.5
@@ -23,13 +25,13 @@ _HIGHEST_DROPOUT = 0.5
 _MAX_NEW_DROPOUTS = 3
 
 
-class _Edits:
+class _Edits(Copier):
     """What to change in each layer, and a list of that for the user."""
 
     def __init__(self, seeds: Seeds) -> None:
+        super().__init__()
         self.seeds = seeds
         self.configs: dict[Any, dict[str, Any]] = collections.defaultdict(dict)
-        self.copies: dict[Any, Any] = {}
         self.restarted: set[Any] = set()
         self.dropped: set[Any] = set()
         self.notes: dict[str, list[str]] = collections.defaultdict(list)
@@ -38,51 +40,14 @@ class _Edits:
         self.configs[layer] |= config
         self.notes[note].append(layer.name)
 
-    def copy(self, layer: Any) -> Any:
-        """Returns the one edited copy of a layer or model."""
-        if layer in self.copies:
-            return self.copies[layer]
-        if has_graph(layer):
-            copy = self._clone(layer)
-            if not layer.trainable:
-                copy.trainable = False
-        elif isinstance(layer, keras.layers.Lambda) or hasattr(layer, "get_vocabulary"):
-            # No config holds these whole, and training never changes them.
-            copy = layer
-        else:
-            copy = type(layer).from_config(
-                layer.get_config() | self.configs.get(layer, {})
-            )
-        self.copies[layer] = copy
-        return copy
+    def changes(self, layer: Any) -> dict[str, Any]:
+        return self.configs.get(layer, {})
 
-    def _after(self, layer: Any) -> list[keras.Layer]:
+    def added_after(self, layer: Any) -> list[keras.Layer]:
         if layer not in self.dropped:
             return []
         name = f"added_dropout_{keras.backend.get_uid('added_dropout')}"
         return [layers.Dropout(_DROPOUT, seed=self.seeds(), name=name)]
-
-    def _clone(self, model: keras.Model) -> keras.Model:
-        if isinstance(model, keras.Sequential):
-            first = model.inputs[0]
-            stack = [
-                keras.Input(batch_shape=first.shape, dtype=first.dtype, name=first.name)
-            ]
-            for layer in model.layers:
-                stack += [self.copy(layer), *self._after(layer)]
-            return keras.Sequential(stack, name=model.name)
-
-        def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
-            x = self.copy(layer)(*args, **kwargs)
-            for dropout in self._after(layer):
-                x = dropout(x)
-            return x
-
-        # An uncompiled view, or the clone would be compiled too.
-        view = keras.Model(model.input, model.output, name=model.name)
-        return keras.models.clone_model(
-            view, clone_function=lambda x: x, call_function=call
-        )
 
 
 def _rectify(subject: Subject, edits: _Edits) -> None:
@@ -91,6 +56,15 @@ def _rectify(subject: Subject, edits: _Edits) -> None:
         editable = "activation" in layer.get_config() and block.layer.trainable
         if block.lacks_rectifier and editable:
             edits.change(layer, f"{block.activation} is now ReLU", activation="relu")
+
+
+def _mend_output(wrong: outputs.Mismatch, edits: _Edits) -> None:
+    layer, note = wrong.last_layer, f"The output is now {wrong.activation}"
+    if "activation" in layer.get_config():
+        edits.change(layer, note, activation=wrong.activation)
+    else:
+        edits.change(layer, note)
+        edits.copies[layer] = keras.layers.Activation(wrong.activation, name=layer.name)
 
 
 def _will_rectify(block: Block, edits: _Edits) -> bool:
@@ -103,7 +77,7 @@ def _will_rectify(block: Block, edits: _Edits) -> bool:
 def _restart(subject: Subject, graph: Graph, edits: _Edits, start: int) -> None:
     """Gives new weights to the trainable layers from call number `start` on."""
     blocks = {block.call: block for block in subject.blocks.values()}
-    first = next(iter(blocks))
+    first = next(iter(blocks), None)
     for call in graph.calls[start:]:
         layer, block = call.layer, blocks.get(call)
         if isinstance(layer, NORMALIZATIONS) and layer.trainable:
@@ -152,10 +126,10 @@ def _regularize(subject: Subject, graph: Graph, edits: _Edits) -> None:
         plain = _without_penalties(config)
         if changes := {key: plain[key] for key in config if plain[key] != config[key]}:
             edits.change(layer, "Penalties removed", **changes)
-        if "rate" in config and judging.dropout_rate(layer) >= rules.MAX_DROPOUT:
+        if "rate" in config and dropout_rate(layer) >= rules.MAX_DROPOUT:
             note = f"Dropout lowered to {_HIGHEST_DROPOUT}"
             edits.change(layer, note, rate=_HIGHEST_DROPOUT)
-    if any(map(judging.dropout_rate, subject.layers)):
+    if any(map(dropout_rate, subject.layers)):
         return
     blocks = [block for block in subject.blocks.values() if not block.is_gate]
     flat = [block for block in blocks if len(block.output.shape) == 2]
@@ -175,8 +149,9 @@ def repair(
 ) -> keras.Model:
     """Returns a new, uncompiled model with what `hr.audit` finds put right.
 
-    It swaps in ReLUs, sound initial weights, and dropout in place of penalties,
-    and prints what it changed and what it could not. Depth and width stay.
+    It swaps in ReLUs, sound initial weights, dropout in place of penalties and an
+    output that suits the loss. It prints what it changed and what it could not.
+    Depth and width stay.
 
     After a fault, or in an untrained model, trainable Dense, Conv and
     normalization layers start afresh. In a trained one without faults, only those
@@ -216,22 +191,21 @@ def repair(
         )
         _restart(subject, graph, edits, graph.calls.index(first))
     _regularize(subject, graph, edits)
+    if (wrong := outputs.mismatch(subject)) and wrong.last_layer:
+        _mend_output(wrong, edits)
 
     better = edits.copy(model)
-    for old, new in edits.copies.items():
-        keeps = isinstance(old, keras.Layer) and old not in {new, *edits.restarted}
-        if keeps and not has_graph(old):
-            new.set_weights(old.get_weights())
-            if hasattr(new, "finalize_state"):  # `Normalization` caches its weights.
-                new.finalize_state()
+    edits.copy_weights(but=edits.restarted)
     if verbose:
         changes = [f"  {note}: {listed(names)}" for note, names in edits.notes.items()]
         left = judging.audit(better, subject.rows).values()
         unfixed = [
             f"  {f.rule}: {f.evidence} {f.remedy}" for f in left if f.status == "fail"
         ]
-        if getattr(getattr(model, "optimizer", None), "weight_decay", None):
-            unfixed.append("  dropout: Compile the new model without weight decay.")
+        if judging.weight_decay(model):
+            unfixed.append(f"  dropout: {judging.NO_DECAY}")
+        if wrong and not wrong.last_layer:
+            unfixed.append(f"  initialization: {wrong.evidence} {wrong.remedy}")
         print("Changed:", *changes or ["  nothing"], sep="\n")
         print("Not fixed:", *unfixed or ["  nothing"], sep="\n")
     return better

@@ -8,9 +8,10 @@ import keras
 import numpy as np
 
 from hinton_recipes import rules
+from hinton_recipes.auditing import outputs
 from hinton_recipes.auditing.report import Finding
 from hinton_recipes.auditing.subject import Subject, listed
-from hinton_recipes.inspection.graph import has_kernel
+from hinton_recipes.inspection.graph import has_graph, has_kernel
 from hinton_recipes.inspection.health import (
     Health,
     centred_rms,
@@ -164,6 +165,16 @@ def _output_problems(subject: Subject) -> Iterator[_Problem]:
 
 def initialization(subject: Subject) -> Finding:
     """Judges whether units differ, and signal and gradient keep their size."""
+    if wrong := outputs.mismatch(subject):
+        mended = (
+            " `hr.repair` does so."
+            if wrong.last_layer and has_graph(subject.model)
+            else ""
+        )
+        names = ((wrong.last_layer or subject.model).name,)
+        return Finding(
+            "initialization", "fail", wrong.evidence, wrong.remedy + mended, names, True
+        )
     if not subject.blocks:
         return Finding("initialization", "skipped", subject.obstacle)
     # Each of these would also show as the next.

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 
 from hinton_recipes.inspection.graph import all_layers
 from hinton_recipes.inspection.health import Health
 from hinton_recipes.inspection.hidden_layers import Block
 from hinton_recipes.inspection.probe import Probe, read_rows
+from hinton_recipes.inspection.training_state import is_trained
 
 _SAMPLE_ROWS = 1024
 
@@ -55,17 +55,4 @@ class Subject:
 
     @functools.cached_property
     def trained(self) -> bool:
-        """Whether the optimizer has stepped, or what starts at zero has moved."""
-        optimizer = getattr(self.model, "optimizer", None)
-        if optimizer is not None and optimizer.iterations.numpy():
-            return True
-        return any(
-            isinstance(
-                getattr(layer, f"{name}_initializer", 0), keras.initializers.Zeros
-            )
-            and getattr(layer, name, None) is not None
-            and np.ptp(keras.ops.convert_to_numpy(getattr(layer, name))) > 0
-            for layer in self.layers
-            for name in ("bias", "moving_mean")
-            if layer.trainable
-        )
+        return is_trained(self.model)

@@ -77,9 +77,7 @@ def _dataset(
     """
     first, read = _peek(read)
     # Its shapes, without its memory.
-    first = tree.map_structure(
-        lambda a: np.broadcast_to(a.dtype.type(0), a.shape), first
-    )
+    first = tree.map_structure(lambda a: np.broadcast_to(a.flat[:1], a.shape), first)
     parts, tickets = tree.flatten(first), itertools.count()
 
     def begin() -> np.int64:

@@ -1,6 +1,7 @@
 """What the distribution strategy in scope asks of us."""
 
 import contextlib
+import io
 import json
 import math
 import os
@@ -21,10 +22,18 @@ NO_PARAMETER_SERVERS = (
 )
 
 
-def scope_of(model: keras.Model) -> contextlib.AbstractContextManager[Any]:
+def scope_of(model: keras.Model | None) -> contextlib.AbstractContextManager[Any]:
     """Returns the scope of the strategy that `model` was made under."""
-    if TENSORFLOW and not tf.distribute.has_strategy():
+    if not TENSORFLOW or model is None:
+        return contextlib.nullcontext()
+    if not tf.distribute.has_strategy():
         return model.distribute_strategy.scope()
+    made_here = tf.distribute.get_strategy().extended.variable_created_in_scope
+    if not all(made_here(variable.value) for variable in model.trainable_variables):
+        raise ValueError(
+            f"Model {model.name!r} was made outside the strategy that is in scope. "
+            "Make it inside `strategy.scope()`."
+        )
     return contextlib.nullcontext()
 
 
@@ -90,7 +99,9 @@ def rows_from_chief(rows: Any) -> Any:
     """Returns the chief's structure of arrays. Every worker must call it."""
 
     def receive(array: np.ndarray) -> np.ndarray:
-        received = np.frombuffer(_bytes_from_chief(array.tobytes()), array.dtype)
-        return received.reshape(-1, *array.shape[1:])
+        is_text, file = array.dtype == object, io.BytesIO()
+        np.save(file, array.astype("S") if is_text else array)
+        received = np.load(io.BytesIO(_bytes_from_chief(file.getvalue())))
+        return received.astype(object) if is_text else received
 
     return tree.map_structure(receive, rows) if several_workers() else rows

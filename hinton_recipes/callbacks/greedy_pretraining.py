@@ -1,16 +1,19 @@
 """Pretraining as part of `fit`."""
 
 import inspect
+import warnings
 from typing import Any
 
 from hinton_recipes.callbacks.base import DataCallback
+from hinton_recipes.inspection.training_state import is_trained
 from hinton_recipes.pretraining import PretrainingResult, pretrain
 
 
 class GreedyPretraining(DataCallback):
     """Calls `hr.pretrain` on the model before its first training step.
 
-    A second or resumed `fit` is never pretrained over. Put this before any
+    Trained weights are never pretrained over, so a second or resumed `fit` is left
+    alone, and so is a trained model that was compiled again. Put this before any
     callback that reads the weights in `on_epoch_begin`.
 
     Args:
@@ -34,8 +37,16 @@ class GreedyPretraining(DataCallback):
         # alone would pretrain over a resumed trial.
         if epoch or self.model.optimizer.iterations.numpy():
             return
+        if self.result and self.result.model is self.network:
+            return
         # Compiling again, as fine-tuning does, resets the optimizer too.
-        if self.result is None or self.result.model is not self.network:
+        if is_trained(self.network):
+            warnings.warn(
+                f"Not pretraining {self.network.name!r}, whose weights are trained. To "
+                "overwrite them, call `hr.pretrain`.",
+                stacklevel=1,
+            )
+        else:
             self.result = pretrain(
                 self.network, *self._args, **self._kwargs, log_dir=self.log_dir
             )

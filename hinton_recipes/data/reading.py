@@ -13,8 +13,27 @@ from hinton_recipes.data.streaming.datasets import is_dataset
 _FLOAT32_MAX = float(np.finfo("float32").max)
 
 
-def as_array(value: Any, name: str) -> np.ndarray:
-    """Returns `value` as an array of numbers, without a copy where possible."""
+def _is_no_number(cell: Any) -> bool:
+    is_number = cell is None or hasattr(cell, "__float__")
+    return isinstance(cell, str | bytes) or not is_number
+
+
+def _as_text(array: np.ndarray) -> np.ndarray:
+    """Returns cells as the bytes that string inputs take. Missing ones are empty."""
+
+    def encoded(cell: Any) -> bytes:
+        if isinstance(cell, bytes):
+            return bytes(cell)
+        return b"" if cell is None or cell != cell else str(cell).encode()
+
+    return np.frompyfunc(encoded, 1, 1)(array)
+
+
+def as_array(value: Any, name: str, text: bool = False) -> np.ndarray:
+    """Returns `value` as an array of numbers, without a copy where possible.
+
+    With `text`, strings are allowed too, and become an array of objects.
+    """
     if hasattr(value, "toarray"):
         raise ValueError(
             f"`{name}` must be dense. Received: a sparse matrix. Pass "
@@ -37,11 +56,13 @@ def as_array(value: Any, name: str) -> np.ndarray:
     if array.dtype.kind in "biuf":
         return array
     if array.dtype.kind in "OV":  # Mixed columns, `None` for missing, bfloat16.
-        odd = (v for v in array.flat if v is not None and not hasattr(v, "__float__"))
+        odd = filter(_is_no_number, array.flat)
         if (example := next(odd, None)) is None:
             return array.astype("float64")
     else:
         example = array.flat[0] if array.size else array.dtype
+    if text and isinstance(example, str | bytes):
+        return _as_text(array)
     raise ValueError(
         f"`{name}` must hold numbers, with NaN for missing ones. Received: "
         f"{example!r}. Encode strings, categories and dates, for example "
@@ -52,26 +73,28 @@ def as_array(value: Any, name: str) -> np.ndarray:
 def _pad(clips: np.ndarray, samples: int) -> np.ndarray:
     padding = [(0, 0)] * clips.ndim
     padding[1] = (0, samples - clips.shape[1])
-    return np.pad(clips, padding) if samples > clips.shape[1] else clips
+    if samples <= clips.shape[1]:
+        return clips
+    return np.pad(clips, padding, constant_values=b"" if clips.dtype == object else 0)
 
 
-def _clips(x: Any, name: str) -> np.ndarray:
-    """Returns audio clips of any lengths as one array, padded with zeros."""
+def _clips(x: Any, name: str, text: bool) -> np.ndarray:
+    """Returns sequences of any lengths as one array, padded with zeros."""
     if not isinstance(x, list | tuple) and getattr(x, "dtype", None) != "O":
-        return as_array(x, name)
-    clips = [as_array(clip, name)[None] for clip in x]
+        return as_array(x, name, text)
+    clips = [as_array(clip, name, text)[None] for clip in x]
     longest = max((clip.shape[1] for clip in clips), default=0)
     return np.concatenate([_pad(clip, longest) for clip in clips] or [np.empty(0)])
 
 
-def _inputs(x: Any, name: str, several: bool, audio: bool) -> Any:
+def _inputs(x: Any, name: str, several: bool, audio: bool, text: bool) -> Any:
     if isinstance(x, dict):
-        return {key: as_array(part, f"{name}[{key!r}]") for key, part in x.items()}
+        return {key: as_array(a, f"{name}[{key!r}]", text) for key, a in x.items()}
     if audio:
-        return _clips(x, name)
+        return _clips(x, name, text)
     if several and isinstance(x, list | tuple):
-        return tuple(as_array(part, f"{name}[{i}]") for i, part in enumerate(x))
-    return as_array(x, name)
+        return tuple(as_array(a, f"{name}[{i}]", text) for i, a in enumerate(x))
+    return as_array(x, name, text)
 
 
 def _check(rows: Rows, name: str) -> None:
@@ -108,6 +131,7 @@ def read(
     labeled: bool = True,
     several: bool = False,
     audio: bool = False,
+    text: bool = False,
     steps: int | None = None,
 ) -> Source:
     """Returns the checked rows of arrays or of a data set.
@@ -120,12 +144,13 @@ def read(
         labeled: Whether labels are required. If not, they are dropped.
         several: Whether a list holds one array for each input, as a dict does.
         audio: Whether rows may differ in length. They are padded with zeros.
+        text: Whether inputs may be strings.
         steps: The batches in one pass over a data set without end.
     """
     longest = 0
 
     def convert(x: Any, y: Any, weights: Any) -> Rows:
-        x = _inputs(x, name, several, audio)
+        x = _inputs(x, name, several, audio, text)
         rows: Rows = (_pad(x, longest) if longest else x,)
         if labeled and y is None:
             raise ValueError(
@@ -175,61 +200,17 @@ def in_order_of(x: Any, other: Any, name: str) -> Any:
     return other if list(other.columns) == list(x.columns) else other[list(x.columns)]
 
 
-def read_unlabeled(x: Any, audio: bool, labeled: Any = None) -> Source | None:
-    """Returns the rows of an `unlabeled=` argument, or `None` if there are none."""
-    x = in_order_of(labeled, x, "unlabeled")
-    if x is None or (isinstance(x, list) and not x) or getattr(x, "size", 1) == 0:
-        return None
-    return read(
-        x, name="unlabeled", labeled=False, audio=audio, steps=datasets.enough(x)
-    )
+def is_empty(x: Any) -> bool:
+    """Returns whether an `unlabeled=` argument has no rows."""
+    if isinstance(x, dict | list | tuple):
+        return not x or all(map(is_empty, x.values() if isinstance(x, dict) else x))
+    return x is None or getattr(x, "size", 1) == 0
 
 
 def equally_long(*clips: Source) -> list[Source]:
-    """Returns sources of audio, all padded to the longest."""
+    """Returns sources of sequences, all padded to the longest."""
     longest = max(source.first[0].shape[1] for source in clips)
     return [Mapped(source, lambda x: _pad(x, longest)) for source in clips]
-
-
-def _fitted(array: np.ndarray, tensor: Any) -> np.ndarray:
-    """Returns `array` in the shape and dtype of the model input `tensor`."""
-    shape = array.shape
-    if len(shape) == len(tensor.shape) - 1:
-        shape = (*shape, 1)
-    elif len(shape) == len(tensor.shape) + 1 and shape[-1] == 1:
-        shape = shape[:-1]
-    sizes = zip(tensor.shape[1:], shape[1:], strict=False)
-    if len(shape) != len(tensor.shape) or any(a not in (None, b) for a, b in sizes):
-        raise ValueError(
-            f"The model's input {tensor.name!r} takes rows of shape "
-            f"{tensor.shape[1:]}. Received: {array.shape[1:]}."
-        )
-    return array.reshape(shape).astype(tensor.dtype, copy=False)
-
-
-def read_for(
-    inputs: Any, x: Any, y: Any = None, labeled: bool = False, steps: int | None = None
-) -> Source:
-    """Returns the rows of `x`, arranged as a model with these `inputs` takes them."""
-    tensors = tree.flatten(inputs)
-    names = sorted(inputs) if isinstance(inputs, dict) else [t.name for t in tensors]
-
-    def arrange(x: Any) -> Any:
-        parts = tree.flatten(x)
-        if isinstance(x, dict) and (len(x) > 1 or len(names) > 1):
-            parts = [x[name] for name in names if name in x]
-        if len(parts) != len(tensors):
-            found = list(x) if isinstance(x, dict) else f"{len(parts)} arrays"
-            raise ValueError(f"The model's inputs are {names}. Received: {found}.")
-        return tree.pack_sequence_as(inputs, list(map(_fitted, parts, tensors)))
-
-    several = tree.is_nested(inputs) or isinstance(x, dict) or is_dataset(x)
-    any_length = not tree.is_nested(inputs) and inputs.shape[1:2] == (None,)
-    audio = any_length and not isinstance(x, dict)
-    source = read(x, y, labeled=labeled, several=several, audio=audio, steps=steps)
-    if not labeled:
-        return Mapped(source, lambda rows: (arrange(rows[0]),), whole_rows=True)
-    return Mapped(source, arrange)
 
 
 def has_labels(x: Any, y: Any) -> bool:

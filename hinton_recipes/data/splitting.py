@@ -43,15 +43,15 @@ def check_groups(groups: Any, source: Source, split: str | None) -> np.ndarray:
     return groups
 
 
-def hold_out(
+def held_out_rows(
     source: Source,
     fraction: float,
     strata: np.ndarray,
     split: str,
     groups: np.ndarray | None,
     seed: int,
-) -> tuple[Source, Source | None]:
-    """Returns the rows to train on, and about `fraction` of them to validate on.
+) -> np.ndarray:
+    """Returns a flag for each row, set on about `fraction` of them.
 
     Args:
         source: Labelled rows, from `with_stable_order`.
@@ -62,10 +62,10 @@ def hold_out(
         seed: Fixes the choice.
     """
     size = round(source.num_rows * fraction)
-    if not size:
-        return source, None
     seed %= 2**32
     held = np.zeros(source.num_rows, bool)
+    if not size:
+        return held
     if groups is not None:
         held[_grouped(groups, size, seed)] = True
     elif split == "ordered":
@@ -75,8 +75,7 @@ def hold_out(
         # `StratifiedShuffleSplit` refuses a class of one row.
         options = {"replace": False, "stratify": strata, "random_state": seed}
         held[utils.resample(np.arange(len(held)), n_samples=size, **options)] = True
-    held &= np.isin(strata, strata[~held])
-    return source.split(held) if held.any() else (source, None)
+    return held & np.isin(strata, strata[~held])
 
 
 def folds(

@@ -24,6 +24,11 @@ class Targets:
     scale: tuple[float, ...] = ()
     one_hot: bool = False
 
+    @property
+    def absent(self) -> list[int]:
+        """For classes, those that no row has."""
+        return [label for label, share in enumerate(self.mean) if not share]
+
 
 def has_rare_class(described: Targets, task: str) -> bool:
     """Returns whether one class is over ten times rarer than another."""
@@ -31,7 +36,8 @@ def has_rare_class(described: Targets, task: str) -> bool:
     return task == "classification" and min(shares) < max(shares) / 10
 
 
-def _columns(y: np.ndarray) -> np.ndarray:
+def as_columns(y: np.ndarray) -> np.ndarray:
+    """Returns `y` as a matrix, or refuses it."""
     if y.shape[2:] not in ((), (1,)) or not y.size:
         raise ValueError(
             f"`y` must have shape `(rows,)` or `(rows, outputs)`. Received: {y.shape}."
@@ -44,12 +50,14 @@ def _columns(y: np.ndarray) -> np.ndarray:
     return y.reshape(len(y), -1)
 
 
-def _is_binary(y: np.ndarray) -> bool:
+def is_binary(y: np.ndarray) -> bool:
+    """Returns whether every value is 0 or 1."""
     return bool(((y == 0) | (y == 1)).all())
 
 
-def _is_one_hot(y: np.ndarray) -> bool:
-    return y.shape[1] > 1 and _is_binary(y) and bool((y.sum(axis=1) == 1).all())
+def is_one_hot(y: np.ndarray) -> bool:
+    """Returns whether each row of a matrix is zeros and a single one."""
+    return y.shape[1] > 1 and is_binary(y) and bool((y.sum(axis=1) == 1).all())
 
 
 def infer_task(y: np.ndarray) -> tuple[str, str]:
@@ -58,11 +66,11 @@ def infer_task(y: np.ndarray) -> tuple[str, str]:
     >>> infer_task(np.array([0.5, 1.25, 3.0]))
     ('regression', 'the targets are not whole numbers')
     """
-    y = _columns(y)
-    if _is_one_hot(y):
+    y = as_columns(y)
+    if is_one_hot(y):
         return "classification", "one 1 in each row; else pass task='multilabel'"
     if y.shape[1] > 1:
-        if _is_binary(y):
+        if is_binary(y):
             return "multilabel", "rows of 0 and 1 that are not one-hot"
         return "regression", f"{y.shape[1]} numeric targets"
     values, counts = np.unique(y.astype("float64"), return_counts=True)
@@ -84,8 +92,8 @@ def infer_task(y: np.ndarray) -> tuple[str, str]:
 
 def class_labels(y: np.ndarray) -> np.ndarray:
     """Returns integer or one-hot labels as a vector of class numbers."""
-    y = _columns(y)
-    if _is_one_hot(y):
+    y = as_columns(y)
+    if is_one_hot(y):
         return y.argmax(axis=1)
     if y.shape[1] > 1 or (y % 1).any():
         raise ValueError(
@@ -115,7 +123,7 @@ def strata(y: np.ndarray, task: str) -> np.ndarray:
 
 def describe(y: np.ndarray, task: str) -> Targets:
     """Returns the description of `y`, or refuses labels that do not fit `task`."""
-    y = _columns(y)
+    y = as_columns(y)
     if task == "classification":
         counts = np.bincount(class_labels(y), minlength=y.shape[1])
         if np.count_nonzero(counts) < 2:
@@ -142,7 +150,7 @@ def as_matrix(y: np.ndarray, task: str, targets: Targets) -> np.ndarray:
 
 def check(y: np.ndarray, task: str, targets: Targets) -> np.ndarray:
     """Returns `y` as columns, or refuses labels that the model cannot take."""
-    y = _columns(y)
+    y = as_columns(y)
     outputs = len(targets.mean)
     numbered = task == "classification" and not targets.one_hot
     if y.shape[1] != (1 if numbered else outputs):
@@ -155,7 +163,7 @@ def check(y: np.ndarray, task: str, targets: Targets) -> np.ndarray:
             f"The plan was made for classes 0 to {outputs - 1}. Received: label "
             f"{top}. Make the plan from rows that include every class."
         )
-    if task == "multilabel" and not _is_binary(y):
+    if task == "multilabel" and not is_binary(y):
         raise ValueError(
             "Multi-label targets must be 0 or 1. Received values from "
             f"{y.min():g} to {y.max():g}."

@@ -11,11 +11,11 @@ import pandas as pd
 from sklearn import base, utils
 from sklearn.utils import multiclass, validation
 
-from hinton_recipes import backend, planning
+from hinton_recipes import backend
 from hinton_recipes.data import reading
-from hinton_recipes.estimators import storage
+from hinton_recipes.estimators import networks, storage
 from hinton_recipes.tables.encoder import TableEncoder, in_order
-from hinton_recipes.training import ensemble, recipe
+from hinton_recipes.training import recipe, run_data
 
 
 @contextlib.contextmanager
@@ -92,10 +92,16 @@ class _Recipe(base.BaseEstimator):
         return self
 
     def _train(
-        self, x: Any, y: Any, unlabeled: Any, groups: Any, **weights: Any
+        self,
+        x: Any,
+        y: Any,
+        unlabeled: Any,
+        groups: Any,
+        sample_weight: Any,
+        class_weight: Any = None,
     ) -> None:
         seed = int(utils.check_random_state(self.random_state).randint(2**31 - 1))
-        plan = planning.plan(
+        plan = recipe.plan(
             x,
             y,
             unlabeled,
@@ -105,16 +111,14 @@ class _Recipe(base.BaseEstimator):
             groups=groups,
             seed=seed,
         )
-        count, plan = ensemble.share(plan, self.n_networks)
+        count, plan = networks.share(plan, self.n_networks)
         names = ("units", "dropout", "learning_rate", "epochs")
         given = {n: getattr(self, n) for n in names if getattr(self, n) is not None}
         self.plan_ = plan.replace(**(self.plan_changes or {}) | given)
-        options = {"verbose": self.verbose, "groups": groups, **weights}
-        networks = [
-            recipe.train(x, y, unlabeled, self.plan_, seed=seed + number, **options)
-            for number in range(count)
-        ]
-        self.model_ = ensemble.average(networks, self.plan_)
+        rows = run_data.read(x, y, unlabeled, sample_weight=sample_weight)
+        self.model_ = networks.train(
+            self.plan_, count, rows, groups, class_weight, self.verbose
+        )
 
     def transform_inputs(self, X: Any) -> np.ndarray:
         """Returns the rows of `X` as the numbers that `model_` takes."""

@@ -12,6 +12,7 @@ from typing import Any
 import keras
 from keras import KerasTensor, tree
 
+from hinton_recipes import _checks
 from hinton_recipes.backend import Tensor
 
 
@@ -52,8 +53,7 @@ def has_graph(layer: Any) -> bool:
 
 def check_built(model: keras.Model) -> None:
     """Refuses anything but a built model."""
-    if not isinstance(model, keras.Model):
-        raise ValueError(f"Expected a `keras.Model`. Received: {type(model).__name__}.")
+    _checks.model(model)
     if not model.built:
         raise ValueError(
             f"Model {model.name!r} is not built. Start it with `keras.Input(shape)`, "
@@ -218,6 +218,16 @@ class Graph:
                 kwargs = {**kwargs, "training": training}
             computed.update(_bind(call.output, apply(call, args, kwargs)))
         return _substitute(wanted, computed)
+
+
+def graph_of(model: keras.Model, inputs: Any) -> Graph | None:
+    """Returns any model's graph, or `None` if its `call` fails on symbolic `inputs`."""
+    if has_graph(model):
+        return Graph(model)
+    try:
+        return Graph(keras.Model(inputs, model.call(inputs)))
+    except Exception:  # The user's own `call` can fail in any way.
+        return None
 
 
 def activation_name(layer: Any) -> str:

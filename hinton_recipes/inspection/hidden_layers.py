@@ -161,3 +161,10 @@ def activation_below(graph: Graph, call: Call) -> str | None:
             break
     learned = any(activation_name(earlier.layer) != "linear" for earlier in calls)
     return "linear" if learned else None
+
+
+def dropout_rate(layer: keras.Layer) -> float:
+    """Returns the highest rate at which `layer` itself drops anything."""
+    names = ("rate",) if "Dropout" in type(layer).__name__ else ("dropout",)
+    rates = [getattr(layer, name, 0) for name in (*names, "recurrent_dropout")]
+    return max(rate if isinstance(rate, float) else 0 for rate in rates)

@@ -8,16 +8,16 @@ import keras
 import numpy as np
 from keras import ops, tree
 
-from hinton_recipes import backend
+from hinton_recipes import backend, objectives
 from hinton_recipes.backend import Tensor
 from hinton_recipes.data import reading
 from hinton_recipes.data.sources import Source, length, pick
+from hinton_recipes.inspection import model_inputs
 from hinton_recipes.inspection.graph import (
     Call,
-    Graph,
     check_built,
+    graph_of,
     has_graph,
-    inputs_of,
 )
 from hinton_recipes.inspection.health import Health, layer_health
 from hinton_recipes.inspection.hidden_layers import hidden_blocks
@@ -33,30 +33,9 @@ def read_rows(
     """Returns the rows of `x`, with labels if there are any and one output."""
     check_built(model)
     labeled = reading.has_labels(x, y)
-    if not has_graph(model):
-        return reading.read(
-            x, y, labeled=labeled, several=not isinstance(x, list), steps=steps
-        )
-    if len(model.outputs) > 1:
+    if has_graph(model) and len(model.outputs) > 1:
         labeled, y = False, None
-    return reading.read_for(inputs_of(model), x, y, labeled, steps)
-
-
-def _traced(model: keras.Model, x: Any) -> keras.Model:
-    """Returns a subclassed model's layers as a Functional model."""
-    inputs = tree.map_structure(
-        lambda a: keras.Input(
-            a.shape[1:], dtype="int32" if a.dtype.kind == "i" else None
-        ),
-        x,
-    )
-    try:
-        return keras.Model(inputs, model.call(inputs))
-    except Exception as error:  # The user's own `call` can fail in any way.
-        raise NotImplementedError(
-            f"The layers of {model.name!r} cannot be followed, since its `call` does "
-            "not run on a `keras.Input`. Write it with layers and `keras.ops`."
-        ) from error
+    return model_inputs.read(model, x, y, labeled=labeled, steps=steps)
 
 
 def _by_batch_statistics(layer: Any, x: Tensor) -> Tensor:
@@ -70,35 +49,6 @@ def _by_batch_statistics(layer: Any, x: Tensor) -> Tensor:
     y = (y - mean) * ops.rsqrt(variance + layer.epsilon)
     y = y * (layer.gamma if layer.scale else 1) + (layer.beta if layer.center else 0)
     return ops.cast(ops.moveaxis(y, -1, layer.axis), layer.compute_dtype)
-
-
-def _own_loss(model: keras.Model) -> Callable[[Tensor, Tensor], Tensor] | None:
-    losses = tree.flatten(getattr(model, "loss", None))
-    if len(losses) != 1 or losses[0] in (None, "crossentropy", "ce"):
-        return None
-    return keras.losses.get(losses[0])
-
-
-def _check_labels(loss: Any, y: np.ndarray, outputs: Tensor) -> None:
-    """Refuses labels that `loss` would fail on, or silently misread."""
-    name = getattr(loss, "name", getattr(loss, "__name__", ""))
-    width = outputs.shape[-1]
-    if not np.isfinite(y).all():
-        raise ValueError("`y` must be finite. Received: missing or infinite labels.")
-    if name.startswith("sparse_") and getattr(loss, "ignore_class", None) is None:
-        fits = (
-            y[0].size == math.prod(outputs.shape[1:-1])
-            and 0 <= y.min() <= y.max() < width
-        )
-        expected = f"class numbers of 0 or more, below {width}"
-    else:
-        fits = not name.startswith("categorical_") or y.shape[-1] == width
-        expected = f"one-hot rows of {width}"
-    if not fits:
-        raise ValueError(
-            f"The model's compiled loss, {name}, takes {expected}. Received: `y` of "
-            f"shape {y.shape}, from {y.min():g} to {y.max():g}."
-        )
 
 
 class Probe:
@@ -122,15 +72,19 @@ class Probe:
         self, model: keras.Model, rows: Source, max_rows: int, gradients: bool
     ) -> None:
         self.sample = rows.sample(max_rows)
-        self.graph = Graph(
-            model if has_graph(model) else _traced(model, self.sample[0])
-        )
+        if (graph := graph_of(model, model_inputs.like(self.sample[0]))) is None:
+            raise NotImplementedError(
+                f"The layers of {model.name!r} cannot be followed, since its `call` "
+                "does not run on a `keras.Input`. Write it with layers and `keras.ops`."
+            )
+        self.graph = graph
         self.blocks = hidden_blocks(self.graph)
-        self._loss = _own_loss(model) if len(self.sample) > 1 else None
+        self._loss = objectives.loss_of(model) if len(self.sample) > 1 else None
         self._gradients = gradients and bool(self.blocks)
         outputs, one = self._forward(pick(self.sample, slice(2))[0], None)
         if self._loss:
-            _check_labels(self._loss, rows.labels, tree.flatten(outputs)[0])
+            shape = tree.flatten(outputs)[0].shape
+            objectives.check_labels(self._loss, rows.labels, tuple(shape))
         values = sum(math.prod(a.shape[1:]) for a in one)
         affordable = max(_MIN_ROWS, _MAX_VALUES // max(values, 1))
         step = math.ceil(length(self.sample) / affordable)
@@ -163,9 +117,7 @@ class Probe:
     def _objective(self, outputs: Any, y: Tensor) -> Tensor:
         outputs = [ops.cast(o, "float32") for o in tree.flatten(outputs)]
         if self._loss:
-            if len(y.shape) == 1 and outputs[0].shape[-1] == 1:
-                y = y[:, None]
-            return ops.mean(self._loss(ops.cast(y, "float32"), outputs[0])) * y.shape[0]
+            return ops.sum(objectives.row_losses(self._loss, y, outputs[0]))
         rng = np.random.default_rng(0)
         return sum(ops.sum(o * rng.normal(size=o.shape).astype("f4")) for o in outputs)
 

@@ -6,21 +6,35 @@ from typing import Any
 import keras
 
 from hinton_recipes import _optimizers
-from hinton_recipes.models import compiling, from_plan
+from hinton_recipes.models import compiled, compiling, copying, from_plan
 from hinton_recipes.models.compiling import Objective
+from hinton_recipes.models.own_network import OwnParts
 from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.plans import Plan, check_plan
 
 
 def compiled_parts(
-    plan: Plan, loss: Any, metrics: Sequence[Any] | None
+    plan: Plan, loss: Any, metrics: Sequence[Any] | None, in_place: bool = False
 ) -> tuple[ModelParts, Objective]:
-    """Returns the parts of the model of `plan`, and what it is compiled with."""
-    objective = compiling.objective(plan, loss, metrics)
-    parts = from_plan.network(plan)
+    """Returns the parts of the model of `plan`, and what it is compiled with.
+
+    The user's network is copied, unless it is to be trained `in_place`.
+    """
+    parts: ModelParts
+    objective, theirs = (
+        compiling.objective(plan, loss, metrics),
+        plan.for_model(None).model,
+    )
+    if plan.own_network and theirs is not None:
+        inputs = plan.own_network.inputs_of(theirs)
+        parts = OwnParts(theirs if in_place else copying.copy_of(theirs, inputs), plan)
+        objective = compiling.with_compiled(theirs, parts.head, plan, loss, metrics)
+    else:
+        parts = from_plan.network(plan)
     # The optimizer is left unbuilt, so that users can still freeze layers.
-    optimizer = _optimizers.make(plan.learning_rate)
-    parts.model.compile(optimizer, **objective.compile_arguments)
+    optimizer = _optimizers.make(plan.learning_rate, compiled.optimizer_of(theirs))
+    options = objective.compile_arguments | compiled.execution_options(theirs)
+    parts.model.compile(optimizer, **options)
     return parts, objective
 
 
@@ -28,6 +42,8 @@ def build(
     plan: Plan, *, loss: Any = None, metrics: Sequence[Any] | None = None
 ) -> keras.Model:
     """Returns the compiled, untrained model of `plan`. It takes raw inputs.
+
+    For a plan made with `model=`, it holds a copy of that network, weights included.
 
     Args:
         plan: From `hr.plan`.

@@ -3,7 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import keras
+
 from hinton_recipes import objectives
+from hinton_recipes.data.targets import Targets
+from hinton_recipes.models import compiled
+from hinton_recipes.models.output_head import Calibration, NetworkLoss, NetworkMetric
 from hinton_recipes.plans import Plan
 
 DEFAULT_METRICS = {
@@ -20,24 +25,36 @@ class Objective(NamedTuple):
         loss: Of the model's predictions.
         metrics: Likewise.
         is_own: Whether the loss is the user's, and so must not be smoothed or undone.
+        weighted_metrics: As in `compile`.
     """
 
     loss: Any
     metrics: list[Any]
     is_own: bool
+    weighted_metrics: list[Any] | None = None
+
+    @property
+    def reads_outputs(self) -> bool:
+        """Whether the loss is for a network's own outputs, and not the predictions."""
+        return isinstance(self.loss, NetworkLoss)
 
     @property
     def compile_arguments(self) -> dict[str, Any]:
-        return {"loss": self.loss, "metrics": self.metrics}
+        return {name: v for name, v in self._asdict().items() if name != "is_own"}
+
+
+def crossentropy(task: str, labels: Targets) -> str:
+    """Returns the name of the loss for a classifier's probabilities."""
+    if task == "multilabel":
+        return "binary_crossentropy"
+    return f"{'' if labels.one_hot else 'sparse_'}categorical_crossentropy"
 
 
 def _usual_loss(plan: Plan) -> Any:
     if plan.task == "regression":
         scale = plan.forecast.residual if plan.forecast else plan.targets.scale
         return objectives.ScaledSquaredError(scale)
-    if plan.task == "multilabel":
-        return "binary_crossentropy"
-    return f"{'' if plan.targets.one_hot else 'sparse_'}categorical_crossentropy"
+    return crossentropy(plan.task, plan.targets)
 
 
 def objective(
@@ -56,3 +73,26 @@ def objective(
         return Objective(_usual_loss(plan), list(metrics), is_own=False)
     objectives.check_loss(loss, plan.task)
     return Objective(loss, list(metrics), is_own=True)
+
+
+def with_compiled(
+    network: keras.Model, head: Calibration, plan: Plan, loss: Any, metrics: Any
+) -> Objective:
+    """Returns `objective`, with what `network` was compiled with as the defaults."""
+    found, form = objective(plan, loss, metrics), head.input_form
+    theirs = objectives.loss_of(network)
+    is_usual = compiled.is_plain_crossentropy(theirs) and plan.task != "regression"
+    if loss is None and theirs is not None and not is_usual:
+        found = found._replace(
+            loss=NetworkLoss(theirs, form) if form else theirs, is_own=True
+        )
+    numbered = plan.task == "classification" and not plan.targets.one_hot
+    plain, weighted = (
+        [NetworkMetric(m, form) if form and not isinstance(m, str) else m for m in some]
+        for some in compiled.metrics_of(
+            network, 1 if numbered else head.columns, head.columns
+        )
+    )
+    if metrics is None and (plain or weighted):
+        found = found._replace(metrics=plain, weighted_metrics=weighted or None)
+    return found

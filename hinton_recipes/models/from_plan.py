@@ -16,11 +16,9 @@ from hinton_recipes.data import named
 from hinton_recipes.data.sources import Source
 from hinton_recipes.inspection.graph import Graph
 from hinton_recipes.models import frontends, stacks
+from hinton_recipes.models.output_head import NEVER
 from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.plans import Plan
-
-# Low enough that the probability is exactly zero, and stays so in training.
-NEVER = -1e4
 
 
 @dataclasses.dataclass(eq=False)
@@ -90,13 +88,6 @@ def _inputs(plan: Plan, shape: tuple[Any, ...]) -> tuple[Any, KerasTensor]:
     return inputs, keras.layers.Concatenate(dtype="float32", name="all_inputs")(columns)
 
 
-def _own_augmentation(x: KerasTensor, plan: Plan) -> KerasTensor:
-    if not isinstance(plan.augment, keras.Layer):
-        return x
-    # A copy, so that models built from one plan share no state.
-    return type(plan.augment).from_config(plan.augment.get_config())(x)
-
-
 def _prior_logits(plan: Plan) -> np.ndarray:
     """Returns the output biases that predict how common each label is."""
     share = np.array(plan.targets.mean)
@@ -113,7 +104,9 @@ def network(plan: Plan) -> PlannedParts:
     seeds, frontend = Seeds(plan.seed), frontends.of(plan)
     inputs, joined = _inputs(plan, frontend.input_shape)
     fixed = frontend.fixed(joined, plan.filters, plan.convolutions)
-    x = frontend.arranged(_own_augmentation(fixed, plan))
+    is_own = isinstance(plan.augment, keras.Layer)
+    x = stacks.own_augmentation(plan.augment)(fixed) if is_own else fixed
+    x = frontend.arranged(x)
     scaled = layers.Standardize(**vars(plan.scaling), name="scaled")(x)
     x = frontend.learned(scaled, plan, seeds)
     x = stacks.dense(

@@ -1,6 +1,8 @@
 """`ModelParts`: all that training knows of a model."""
 
 import abc
+import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -19,10 +21,18 @@ class ModelParts(abc.ABC):
     Attributes:
         model: The whole: from raw inputs to probabilities or predictions.
         stores_prefix: Whether `fixed_prefix` is worth computing once a row.
+        noise_scale: The size of each column or channel where noise is added.
+        helpers: Layers that training runs, and that are no part of `model`.
     """
 
     model: keras.Model
     stores_prefix = False
+    noise_scale: Any = 1.0
+    helpers: Sequence[keras.Layer] = ()
+
+    def fitting(self) -> contextlib.AbstractContextManager[None]:
+        """Returns the context in which the model is trained."""
+        return contextlib.nullcontext()
 
     def as_inputs(self, rows: Source) -> Source:
         """Returns a run's rows in the structure that `model` takes."""
@@ -39,6 +49,15 @@ class ModelParts(abc.ABC):
     @abc.abstractmethod
     def outputs(self, x: Tensor, features: Any, training: bool) -> Tensor:
         """Returns the network's outputs, given the result of `before_noise`."""
+
+    def joint_outputs(
+        self, x: Tensor, moved: Tensor, features: Any, count: Any
+    ) -> Tensor:
+        """Returns `outputs` in training, for `count` labelled rows and then unlabelled.
+
+        `moved` is `x` after the adversarial moves.
+        """
+        return self.outputs(moved, features, training=True)
 
     def logits(self, outputs: Tensor) -> Tensor:
         """Returns a classifier's `outputs` as one logit for each class or label."""

@@ -26,6 +26,8 @@ class Effort(NamedTuple):
         wide_table_rate: Adam's peak rate for such a table.
         input_noise: The share of the usual input noise that a run on many labels
             has time for.
+        stock_passes: The user's network gets the time of so many passes of a stock
+            `fit`, on `OWN_ROWS` rows.
     """
 
     table_flops: float
@@ -38,12 +40,13 @@ class Effort(NamedTuple):
     wide_table_units: int
     wide_table_rate: float
     input_noise: float
+    stock_passes: float
 
 
 EFFORTS = {
-    "fast": Effort(3e12, 5e12, 1e9, 30, 8, 3e5, 256, 384, 4e-3, 0.5),
-    "standard": Effort(2e13, 5.8e13, 6.5e9, 100, 30, 6e5, 256, 512, 2e-3, 1.0),
-    "best": Effort(8e13, 2.8e14, 4e10, 200, 40, 1.3e6, 512, 768, 2e-3, 1.0),
+    "fast": Effort(3e12, 5e12, 1e9, 30, 8, 3e5, 256, 384, 4e-3, 0.5, 6),
+    "standard": Effort(2e13, 5.8e13, 6.5e9, 100, 30, 6e5, 256, 512, 2e-3, 1.0, 18),
+    "best": Effort(8e13, 2.8e14, 4e10, 200, 40, 1.3e6, 512, 768, 2e-3, 1.0, 60),
 }
 
 # Measuring the data.
@@ -141,9 +144,54 @@ CONVOLUTION_RATE = 4e-3
 # Adam moves a unit further for each input that it has past this many.
 RATE_FAN_IN = 1000
 
+# The networks that an estimator averages, and each one's share of a run's epochs.
+MEMBERS = 4
+MEMBER_EPOCH_SHARE = 0.4
+MEMBERS_MAX_ROWS = 100_000
+
 # Held-out rows.
 LEAST_ROWS_TO_SPLIT = 50
 HELD_OUT_ONE_IN = 10
 # Calibration is as noisy as the rarest class's count is low.
 RARE_CLASS_HELD_OUT_ONE_IN = 5
 HELD_OUT_RANGE = (10, 2000)
+
+# The user's own network.
+# `stock_passes` are for this many rows. They follow this power of the rows, down to
+# this share.
+OWN_ROWS = 12_000
+OWN_PASS_EXPONENT = 0.25
+OWN_LEAST_PASS_SHARE = 0.6
+# Times `max_passes`.
+OWN_MAX_PASS_FACTOR = 1.5
+# A step's overhead as arithmetic, in a stock `fit` and when it is fused with others.
+STOCK_STEP_FLOPS = 1.2e8
+FUSED_STEP_FLOPS = 6e7
+OWN_OVERHEAD_SHARE = 0.03
+OWN_WANTED_STEPS = 1000
+# Consistency training multiplies the budget, which counts so many unlabelled rows.
+OWN_UNLABELED_BUDGET = 2
+OWN_MAX_UNLABELED = 30_000
+# The largest root mean square that an untrained network's logits may start with.
+OWN_OUTPUT_SIZE = 1.0
+OUTPUT_TEST_ROWS = 32
+# The adversarial step for images and series, as a share of the rows' spacing.
+OWN_SPATIAL_STEP = 0.1
+# Of the shifts that our own frontends get.
+OWN_SHIFT_SHARE = 0.5
+SHIFT_TEST_ROWS = 1000
+SHIFT_TEST_COPIES = 8
+# The share of the nearest neighbour's lead over chance that shifts may cost.
+SHIFT_TOLERANCE = 0.12
+
+# The trial that finds its learning rate.
+# The peak that suits most networks, over the optimizer's default rate.
+USUAL_RATE_FACTOR = 10**0.5
+FINE_TUNING_RATE_SHARE = 0.1
+TRIAL_RATIO = 10**0.5
+TRIAL_MAX_RATES = 10
+TRIAL_SHARE = 0.02
+TRIAL_STEPS_RANGE = (32, 128)
+TRIAL_PULL = 0.03
+TRIAL_ROWS = 500
+TRIAL_MOST_CORRECTION = 6

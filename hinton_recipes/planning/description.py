@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -93,6 +94,21 @@ class Description:
         """How much nearer most rows are to their own class than to another."""
         labels = self._some(targets.class_labels(self.y))
         return neighbours.margin(self._scaled_sample, labels)
+
+    def shifts_keep_class(self, limits: Sequence[int]) -> bool:
+        """Returns whether shifted neighbours tell a row's class nearly as well."""
+        stride = len(self._scaled_sample) // defaults.SHIFT_TEST_ROWS + 1
+        x = self._scaled_sample[::stride]
+        labels = self._some(targets.class_labels(self.y))[::stride]
+        shift = layers.RandomShift(limits, seed=0, dtype="float32")
+        copies = [
+            backend.to_numpy(shift(x, training=True))
+            for _ in range(defaults.SHIFT_TEST_COPIES)
+        ]
+        plain, shifted = (neighbours.hits(x, some, labels) for some in ([x], copies))
+        losses, chance = plain - shifted, np.square(np.bincount(labels) / len(x)).sum()
+        allowed = defaults.SHIFT_TOLERANCE * (plain.mean() - chance)
+        return bool(losses.mean() <= max(allowed, losses.std() / math.sqrt(len(x))))
 
     @functools.cached_property
     def spacing(self) -> float:

@@ -82,12 +82,17 @@ def labeled_rows(draft: Draft, data: Description, passes: float) -> float:
     return passes * max(rows, share * data.num_unlabeled)
 
 
-def choose_epochs(draft: Draft, total: float, batch_size: int) -> None:
-    """Divides a run of `total` labelled rows into batches and epochs."""
-    rows = draft.num_examples
+def groups_and_epochs(draft: Draft, total: float, batch_size: int) -> tuple[float, int]:
+    """Returns the groups of steps in `total` labelled rows, and the most epochs."""
     groups = max(total / batch_size / defaults.STEP_GROUP, 1)
-    epochs = int(np.clip(min(total / rows, groups), 1, defaults.MAX_EPOCHS))
-    rows_per_epoch = round(groups / epochs) * defaults.STEP_GROUP * batch_size
+    passes = total / draft.num_examples
+    return groups, int(np.clip(min(passes, groups), 1, defaults.MAX_EPOCHS))
+
+
+def choose_epochs(draft: Draft, epochs: int, groups: int, batch_size: int) -> None:
+    """Records a run of `epochs`, each of so many `groups` of steps."""
+    rows = draft.num_examples
+    rows_per_epoch = groups * defaults.STEP_GROUP * batch_size
     draft.choose("the largest that leaves enough steps", batch_size=batch_size)
     draft.choose(
         "beside each labelled batch" if draft.consistency else "",
@@ -128,7 +133,7 @@ def _passes(draft: Draft, data: Description) -> float:
     return passes
 
 
-def choose(draft: Draft, data: Description, split: str) -> None:
+def choose(draft: Draft, data: Description) -> None:
     """Chooses the schedule that spends the budget, or less on little data."""
     flops = architecture.flops_per_row(draft)
     choose_pretraining_steps(draft, data, _whole_budget(draft, data) / flops)
@@ -141,5 +146,5 @@ def choose(draft: Draft, data: Description, split: str) -> None:
     if data.frontend.is_convolutional:
         largest = defaults.CONVOLUTION_BATCH
     batch_size = batch_size_for(draft, total / defaults.WANTED_STEPS, largest)
-    choose_epochs(draft, total, batch_size)
-    choose_validation(draft, split)
+    groups, epochs = groups_and_epochs(draft, total, batch_size)
+    choose_epochs(draft, epochs, round(groups / epochs), batch_size)

@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 
-from hinton_recipes.inspection.graph import Call, Graph, has_kernel
+from hinton_recipes.inspection.graph import Call, Graph, has_graph, has_kernel
 from hinton_recipes.inspection.hidden_layers import Block, block_of, hidden_calls
 
 _SUPPORTED = (
@@ -71,3 +71,12 @@ def choose(
             f"left alone unless `layers=` names it.{found}"
         )
     return blocks, skipped
+
+
+def obstacle_in(model: keras.Model) -> str | None:
+    """Returns why no layer of `model` can be pretrained, or `None` if one can."""
+    if not has_graph(model):
+        return "a subclassed model has no graph of layers to follow"
+    if all(_obstacle(call.layer) for call in hidden_calls(Graph(model))):
+        return "the model has no trainable hidden Dense or Conv layer"
+    return None

@@ -14,10 +14,9 @@ from keras import ops
 from hinton_recipes import _checks, _optimizers
 from hinton_recipes._seeds import Seeds, chosen
 from hinton_recipes.backend import Tensor, fit_adapter, replicas
-from hinton_recipes.data import reading
 from hinton_recipes.data.sources import Rows, Source
 from hinton_recipes.data.streaming import datasets
-from hinton_recipes.inspection import tensorboard_images, tensorboard_logs
+from hinton_recipes.inspection import model_inputs, tensorboard_images, tensorboard_logs
 from hinton_recipes.inspection.graph import Graph
 from hinton_recipes.inspection.health import centred_rms, rms, sparsity
 from hinton_recipes.inspection.hidden_layers import Block, activation_below
@@ -72,7 +71,10 @@ def _fit(
 ) -> tuple[float, ...]:
     def batches() -> Iterator[Rows]:
         for batch in rows.batches(batch_size, seed):
-            yield batch[0], np.zeros(batch_size, "float32")
+            yield (
+                batch[0].astype("float32", copy=False),
+                np.zeros(batch_size, "float32"),
+            )
 
     callbacks: list[keras.callbacks.Callback] = [WarmUpAndDecay()]
     if progress:
@@ -172,7 +174,9 @@ def pretrain(
     _checks.number("learning_rate", learning_rate, zero=False)
     graph = Graph(model)
     blocks, skipped = choosing.choose(graph, layers)
-    rows = reading.read_for(graph.input, x, steps=datasets.enough(x, steps_per_epoch))
+    rows = model_inputs.read(
+        model, x, labeled=False, steps=datasets.enough(x, steps_per_epoch)
+    )
     for name, reason in skipped.items():
         if reason != choosing.FROZEN:
             warnings.warn(f"Not pretraining {name!r}: {reason}.", stacklevel=2)
@@ -189,7 +193,7 @@ def pretrain(
         steps = steps_per_epoch or max(one_pass, _MIN_STEPS)
         for block, before in zip(blocks, sparsities, strict=True):
             features.settle(graph.upstream(block.input)[0])
-            sample = features.sampled(block.input)
+            sample = features.sampled(block.input).astype("float32")
             below = activation_below(graph, block.call)
             denoiser = Denoiser(block, _finite(sample, block), below, corruption, seeds)
             history = _fit(

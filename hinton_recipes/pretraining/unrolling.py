@@ -91,6 +91,7 @@ def unroll(
             x = _bridge(x, graph, sample, rebuilt, block.output)
     lossy = any(
         type(call.layer).__name__ in ("Embedding", "LogMel", "MelSpectrogram")
+        or hasattr(call.layer, "output_mode")  # Lookups, and their kin.
         for call in below
     )
     if isinstance(graph.input, KerasTensor) and not lossy:

@@ -6,6 +6,7 @@ because it needs no label, so it works on unlabelled rows too.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import keras
 import numpy as np
@@ -29,19 +30,23 @@ def margin_loss(logits: Tensor) -> Tensor:
 
 
 def adversarial_inputs(
-    logits_of: Callable[[Tensor], Tensor], x: Tensor, step: float
+    logits_of: Callable[[Tensor], Tensor], x: Tensor, step: float, scale: Any
 ) -> tuple[Tensor, Tensor]:
-    """Returns each row moved `step` against its prediction, and the unmoved logits."""
+    """Returns each row moved against its prediction, and the unmoved logits.
+
+    The move is `step` long, where the last axis is measured in units of `scale`.
+    """
     if not step:
         return x, logits_of(x)
 
     def loss(x: Tensor) -> tuple[Tensor, Tensor]:
         return margin_loss(logits := logits_of(x)), logits
 
-    gradient, logits = backend.gradient(loss, x)
-    axes = tuple(range(1, len(x.shape)))
+    gradient, logits = backend.gradient(loss, x := ops.cast(x, "float32"))
+    gradient = gradient * scale
+    axes = tuple(range(len(logits.shape) - 1, len(x.shape)))
     norm = ops.sqrt(ops.sum(ops.square(gradient), axes, keepdims=True)) + 1e-12
-    return x + ops.stop_gradient(gradient / norm) * step, logits
+    return x + ops.stop_gradient(gradient / norm) * (step * scale), logits
 
 
 def pseudo_labels(

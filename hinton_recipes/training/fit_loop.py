@@ -1,5 +1,6 @@
 """The one training engine: fits a model's parts by a plan."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -7,13 +8,17 @@ from typing import Any
 import keras
 import numpy as np
 
-from hinton_recipes import objectives
+from hinton_recipes import _optimizers, objectives
 from hinton_recipes._seeds import Seeds, chosen
 from hinton_recipes.backend import fit_adapter, replicas
+from hinton_recipes.data import sources
 from hinton_recipes.data.sources import Source
 from hinton_recipes.inspection.tensorboard_logs import LogDir
+from hinton_recipes.inspection.training_state import is_trained
+from hinton_recipes.models import compiled
 from hinton_recipes.models.compiling import Objective
 from hinton_recipes.models.parts import ModelParts
+from hinton_recipes.planning import defaults
 from hinton_recipes.plans import Plan
 from hinton_recipes.schedules import Progress
 from hinton_recipes.training import (
@@ -21,6 +26,7 @@ from hinton_recipes.training import (
     feature_cache,
     held_out,
     input_pipeline,
+    rate_trial,
     run_callbacks,
 )
 from hinton_recipes.training.run_data import RunData
@@ -54,12 +60,40 @@ class Run:
             arguments["loss"] = objectives.SmoothedCrossentropy(
                 plan.label_smoothing, data.class_shares(plan.targets)
             )
-        size = 0 if plan.filters else model.count_params()
+        elif self.objective.reads_outputs:
+            arguments["loss"] = self.objective.loss.loss
+        size = 0 if plan.filters or plan.own_network else model.count_params()
         arguments |= fit_adapter.compile_options(self._steps, plan.epochs, size)
-        trainer = TrainingStepModel(self.parts, plan)
+        arguments |= compiled.execution_options(plan.model)
+        trainer = TrainingStepModel(self.parts, plan, self.objective)
         trainer.compile(model.optimizer, **arguments)
         fit_adapter.make_variables(trainer, data.training.first[1], model.output_shape)
         return trainer
+
+    def find_rate(self) -> None:
+        """Gives `plan` a learning rate, if it is left to a trial. No weight changes."""
+        plan, optimizer = self.plan, self.parts.model.optimizer
+        if plan.learning_rate is not None or _optimizers.has_schedule(optimizer):
+            return
+        rows = self._features.validation or self._features.training
+        rows = sources.Arrays(
+            replicas.rows_from_chief(rows.sample(defaults.TRIAL_ROWS))
+        )
+
+        def score() -> float:
+            # Calibrated, or a dead network would beat one that is merely too sure.
+            return held_out.score(self.parts, plan, self.objective, rows).losses.mean()
+
+        with self.parts.fitting():
+            rate, reason = rate_trial.find_rate(
+                self._trainer,
+                input_pipeline.training_batches(self._features, plan, plan.seed or 0),
+                score,
+                run_steps=self._steps * plan.epochs,
+                is_trained=is_trained(self.parts.model),
+            )
+        reasons = {**plan.reasons, "learning_rate": reason}
+        self.plan = dataclasses.replace(plan, learning_rate=rate, reasons=reasons)
 
     def _finish(self, rows: Source, earlier: list[np.ndarray] | None) -> None:
         """Goes back to the `earlier` weights if they are better, and calibrates."""
@@ -81,9 +115,30 @@ class Run:
         log_dir: LogDir = None,
         initial_epoch: int = 0,
     ) -> keras.callbacks.History:
-        """Pretrains, trains, chooses an epoch and calibrates."""
+        """Finds the rate, pretrains, trains, chooses an epoch and calibrates."""
+        self.find_rate()
+        with self.parts.fitting():
+            history = self._fit(callbacks, verbose, log_dir, initial_epoch)
+        self._trainer.reset_metrics()  # The model shares any that the user made.
+        history.set_model(self.parts.model)
+        history.plan = self.plan
+        self.parts.model.history = history
+        return history
+
+    def _set_rate(self, share_of_peak: float) -> None:
+        if self.plan.learning_rate is not None:
+            rate = self.plan.learning_rate * share_of_peak
+            self.parts.model.optimizer.learning_rate = rate
+
+    def _fit(
+        self,
+        callbacks: Sequence[Any],
+        verbose: Any,
+        log_dir: LogDir,
+        initial_epoch: int,
+    ) -> keras.callbacks.History:
         plan, model, features = self.plan, self.parts.model, self._features
-        model.optimizer.learning_rate = plan.learning_rate  # It may have been restored.
+        self._set_rate(1)  # It may have been restored.
         progress = Progress(plan.epochs)
         best = best_epoch.BestEpoch(progress)
         ours = run_callbacks.for_run(
@@ -116,10 +171,7 @@ class Run:
             )
         if rows:
             self._finish(rows, best.weights)
-        model.optimizer.learning_rate = plan.learning_rate * _LATER_RATE
-        self._trainer.reset_metrics()  # The model shares any that the user made.
-        history.set_model(model)
-        model.history = history
+        self._set_rate(_LATER_RATE)
         return history
 
     def evaluate(self, rows: Source) -> dict[str, float]:

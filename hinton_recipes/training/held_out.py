@@ -13,7 +13,7 @@ from hinton_recipes.data.sources import Source
 from hinton_recipes.models.compiling import Objective
 from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.plans import Plan
-from hinton_recipes.training import calibration
+from hinton_recipes.training import calibration, ensemble
 
 _MAX_ROWS = 20_000
 _MAX_OUTPUTS = 2**21
@@ -27,7 +27,7 @@ class Score(NamedTuple):
 
 
 def forward(parts: ModelParts, rows: Source) -> sources.Rows:
-    """Returns rows of features with the logits and the predictions in place of `x`.
+    """Returns `rows` with outputs, logits and predictions in place of features.
 
     It runs eagerly: on the few rows that are held out, tracing would take longer.
     """
@@ -36,7 +36,8 @@ def forward(parts: ModelParts, rows: Source) -> sources.Rows:
         features = tree.map_structure(ops.convert_to_tensor, features)
         x = parts.before_noise(features, training=False)
         outputs = parts.outputs(x, features, training=False)
-        return backend.to_numpy((parts.logits(outputs), parts.predictions(outputs, x)))
+        found = outputs, parts.logits(outputs), parts.predictions(outputs, x)
+        return backend.to_numpy(found)
 
     return sources.join(sources.Mapped(rows, run).chunks())
 
@@ -53,10 +54,17 @@ def score(
     with keras.StatelessScope(list(pairs)):
         found = forward(parts, rows)
     most = min(_MAX_ROWS, _MAX_OUTPUTS // len(plan.targets.mean))
-    (logits, predictions), y, *rest = sources.pick(
+    readings, y, *rest = sources.pick(
         found, slice(None, None, len(found[1]) // most + 1)
     )
-    weight = rest[0] / max(rest[0].mean(), 1e-30) if rest else np.ones(len(y))
+    found = ensemble.flattened(readings, y, rest[0] if rest else np.ones(len(y)))
+    found = tree.map_structure(np.asarray, found)
+    if not all(np.isfinite(reading).all() for reading in found[0]):
+        return Score(np.full(1, np.inf))
+    if not found[2].any():
+        return Score(np.zeros(1))
+    (outputs, logits, predictions), y, weight = sources.pick(found, found[2] > 0)
+    weight = weight / weight.mean()
     rescaling = None
     if plan.task != "regression":
         labels = targets.as_matrix(y, plan.task, plan.targets)
@@ -67,5 +75,8 @@ def score(
     if rescaling and not objective.is_own:
         losses = calibration.log_losses(rescaling.apply(logits), labels, exclusive)
     else:
-        losses = backend.to_numpy(objectives.row_losses(objective.loss, y, predictions))
+        loss, read = objective.loss, predictions
+        if objective.reads_outputs:
+            loss, read = loss.loss, outputs
+        losses = backend.to_numpy(objectives.row_losses(loss, y, read))
     return Score(losses * weight, rescaling)

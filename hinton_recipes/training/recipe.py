@@ -1,4 +1,4 @@
-"""`train`: the whole recipe in one call."""
+"""`plan` and `train`: the whole recipe in one call, or in two."""
 
 import warnings
 from collections.abc import Sequence
@@ -7,10 +7,96 @@ from typing import Any
 import keras
 
 from hinton_recipes import _checks, planning
+from hinton_recipes.backend import replicas
 from hinton_recipes.inspection import tensorboard_logs
 from hinton_recipes.models import building
 from hinton_recipes.plans import Plan
 from hinton_recipes.training import fit_loop, run_data
+
+
+def plan(
+    x: Any,
+    y: Any = None,
+    unlabeled: Any = None,
+    task: str | None = None,
+    modality: str | None = None,
+    sample_rate: int | None = None,
+    effort: str = "standard",
+    *,
+    model: keras.Model | None = None,
+    augment: bool | keras.Layer | None = None,
+    split: str | None = None,
+    groups: Any = None,
+    steps_per_epoch: int | None = None,
+    seed: int | None = None,
+) -> Plan:
+    """Measures the data, and returns every choice for a network that suits it.
+
+    Args:
+        x: An array with NaN for missing values, a dict of columns, a batched
+            `tf.data.Dataset` or a `keras.utils.PyDataset`. Audio may be a list of
+            clips of any lengths.
+        y: Labels or targets, unless `x` is a data set.
+        unlabeled: More rows like `x`, without labels.
+        task: `"classification"`, `"multilabel"` or `"regression"`. By default it
+            is read from `y`.
+        modality: `"table"`, `"series"`, `"audio"`, `"image"` or `"video"`. By
+            default it is read from `x`. A table's further axes are flattened.
+        sample_rate: Samples a second of raw waveforms. It implies audio.
+        effort: `"fast"`, `"standard"` or `"best"`: how much work to spend.
+        model: Your own network, to plan for in place of one that we build. Its
+            learning rate is found by a short trial, which leaves it as it was.
+        augment: `False` for no augmentation, or a layer in place of our shifts.
+        split: `"ordered"` holds out the last rows, as time series need.
+        groups: One value a row. No group is both trained on and held out.
+        steps_per_epoch: For a data set that repeats, the batches in one pass.
+        seed: Makes building and training from this plan repeatable. Planning
+            for a network that we build draws no random numbers.
+
+    Example:
+
+    >>> plan([[0.1, 5], [0.3, 7], [0.2, 9]], [1.5, 2.5, 4.0]).task
+    'regression'
+    """
+    audio = sample_rate is not None
+    rows = run_data.read(
+        x, y, unlabeled, model=model, audio=audio, steps=steps_per_epoch
+    )
+    with replicas.scope_of(model):
+        planned = planning.make_plan(
+            rows.labeled,
+            rows.unlabeled,
+            model=model,
+            task=task,
+            modality=modality,
+            sample_rate=sample_rate,
+            effort=effort,
+            augment=augment,
+            split=split,
+            groups=groups,
+            seed=seed,
+        )
+        if planned.learning_rate is not None:
+            return planned
+        data = run_data.gather(planned, rows, groups, None)
+        parts, objective = building.compiled_parts(planned, None, None, in_place=True)
+        run = fit_loop.Run(parts, objective, planned, data)
+        run.find_rate()
+    return run.plan
+
+
+def _warn_of_other_unlabeled_rows(plan: Plan, unlabeled: Any) -> None:
+    is_used = plan.pretrain or plan.consistency
+    if (
+        not (plan.num_unlabeled or is_used)
+        if unlabeled
+        else plan.num_unlabeled and is_used
+    ):
+        warnings.warn(
+            f"The plan was made for {plan.num_unlabeled:,} unlabelled rows, so it will "
+            "not work as intended. Pass the same `unlabeled=` to `plan` and `train`.",
+            stacklevel=3,
+        )
 
 
 def train(
@@ -22,6 +108,7 @@ def train(
     callbacks: Sequence[keras.callbacks.Callback] | None = None,
     verbose: Any = "auto",
     *,
+    model: keras.Model | None = None,
     task: str | None = None,
     modality: str | None = None,
     sample_rate: int | None = None,
@@ -37,7 +124,7 @@ def train(
     metrics: Sequence[Any] | None = None,
     log_dir: tensorboard_logs.LogDir = None,
 ) -> keras.Model:
-    """Plans, builds, pretrains and fits a network, and returns it.
+    """Plans, pretrains, fits and calibrates a network, yours or one that it builds.
 
     The result is a plain Functional model that takes raw inputs. A classifier
     gives calibrated probabilities, column `k` for label `k`. A regressor
@@ -55,6 +142,9 @@ def train(
         callbacks: For the `fit` that follows pretraining. One that sets the
             learning rate replaces our schedule.
         verbose: As in `fit`.
+        model: Your own network, which is trained in place. It gets `x` unscaled, in
+            any form that its `fit` takes, and keeps what it was compiled with. The
+            result shares its layers.
         groups: One value a row. No group is both trained on and held out.
         steps_per_epoch: For a data set that repeats, the batches in one pass.
         seed: Makes the run repeatable.
@@ -83,26 +173,25 @@ def train(
             f"Received: {type(plan).__name__} and {list(choices)}. Pass those to "
             "`hr.plan`."
         )
-    audio = bool(plan.sample_rate if plan else sample_rate)
+    if plan is not None:
+        plan = plan.for_model(model)
+        model, sample_rate = plan.model, plan.sample_rate
     rows = run_data.read(
-        x, y, sample_weight, unlabeled, validation_data, audio, steps_per_epoch
+        *(x, y, unlabeled, validation_data),
+        sample_weight=sample_weight,
+        model=model,
+        audio=bool(sample_rate),
+        steps=steps_per_epoch,
     )
-    if plan is None:
-        plan = planning.plan(
-            rows.labeled, None, rows.unlabeled, groups=groups, **choices
+    with replicas.scope_of(model):
+        if plan is None:
+            plan = planning.make_plan(*rows[:2], model=model, groups=groups, **choices)
+        _warn_of_other_unlabeled_rows(plan, rows.unlabeled)
+        if seed is not None:
+            plan = plan.replace(seed=seed)
+        data = run_data.gather(plan, rows, groups, class_weight)
+        parts, objective = building.compiled_parts(plan, loss, metrics, in_place=True)
+        fit_loop.Run(parts, objective, plan, data).fit(
+            callbacks or (), verbose, log_dir
         )
-    expected = plan.num_unlabeled and (plan.pretrain or plan.consistency)
-    ignored = not (plan.num_unlabeled or plan.pretrain or plan.consistency)
-    if ignored if rows.unlabeled else expected:
-        warnings.warn(
-            f"The plan was made for {plan.num_unlabeled:,} unlabelled rows, so it will "
-            "not work as intended. Pass the same `unlabeled=` to `plan` and `train`.",
-            stacklevel=2,
-        )
-    if seed is not None:
-        plan = plan.replace(seed=seed)
-    data = run_data.gather(plan, rows, groups, class_weight)
-
-    parts, objective = building.compiled_parts(plan, loss, metrics)
-    fit_loop.Run(parts, objective, plan, data).fit(callbacks or (), verbose, log_dir)
     return parts.model

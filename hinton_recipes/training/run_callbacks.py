@@ -2,11 +2,11 @@
 
 import math
 import os
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 
 from hinton_recipes.backend import replicas
 from hinton_recipes.callbacks.greedy_pretraining import GreedyPretraining
@@ -34,21 +34,18 @@ class _StopIfNotFinite(keras.callbacks.Callback):
 
 
 class _Pretraining(GreedyPretraining):
-    """Has `backups` save the pretrained weights, and leaves restored ones alone."""
+    """Has `backups` save the pretrained weights."""
 
     backups: Sequence[keras.callbacks.BackupAndRestore] = ()
 
-    def on_train_begin(self, logs: Any = None) -> None:
-        self._initial = self.network.get_weights() if self.backups else []
-
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        initial, self._initial = self._initial, []
-        now = self.network.get_weights() if initial else []
-        if epoch or not all(map(np.array_equal, initial, now)):
-            return
-        super().on_epoch_begin(epoch, logs)
-        for backup in self.backups:
-            backup.on_epoch_end(-1)
+        with warnings.catch_warnings():
+            # The plan has said what is left alone, unless a backup restored it.
+            warnings.filterwarnings("ignore", "Not pretraining")
+            super().on_epoch_begin(epoch, logs)
+        if self.result and not epoch:
+            for backup in self.backups:
+                backup.on_epoch_end(-1)
 
 
 def of_kind(callbacks: Sequence[Any], kind: Any) -> list[Any]:
@@ -68,7 +65,7 @@ def for_run(
 ) -> list[keras.callbacks.Callback]:
     """Returns the callbacks that carry out `plan`, to go before the user's own."""
     ours: list[keras.callbacks.Callback] = [_StopIfNotFinite()]
-    if not of_kind(theirs, _RATE_CALLBACKS):
+    if plan.learning_rate and not of_kind(theirs, _RATE_CALLBACKS):
         ours.append(WarmUpAndDecay(plan.learning_rate, progress=progress))
     if plan.pretrain:
         epochs = min(plan.pretrain_steps, defaults.PRETRAINING_EPOCHS)

@@ -1,15 +1,20 @@
 """Reads the rows of a run, checks them against its plan, and holds some out."""
 
 import dataclasses
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import keras
 import numpy as np
 
 from hinton_recipes import _checks
 from hinton_recipes.backend import replicas
 from hinton_recipes.data import reading, shapes, sources, splitting, targets
 from hinton_recipes.data.sources import Mapped, Rows, Source
+from hinton_recipes.data.streaming import datasets
+from hinton_recipes.inspection import model_inputs
+from hinton_recipes.models import compiled
 from hinton_recipes.plans import Plan
 
 
@@ -45,35 +50,46 @@ class RunData:
         return (shares / shares.sum()).tolist()
 
 
-def _read_validation(data: Any, x: Any, audio: bool) -> Source | None:
-    if data is None:
-        return None
-    if reading.is_dataset(data):
-        return reading.read(data, name="validation_data", audio=audio)
-    if not isinstance(data, tuple | list) or len(data) not in (2, 3):
-        raise ValueError(
-            "`validation_data` must be `(x, y)`, `(x, y, sample_weight)` or a data "
-            f"set. Received: {type(data).__name__}."
-        )
-    inputs = reading.in_order_of(x, data[0], "validation_data")
-    return reading.read(inputs, *data[1:], name="validation_data", audio=audio)
-
-
 def read(
     x: Any,
-    y: Any,
-    sample_weight: Any,
-    unlabeled: Any,
-    validation_data: Any,
-    audio: bool,
-    steps: int | None,
+    y: Any = None,
+    unlabeled: Any = None,
+    validation_data: Any = None,
+    *,
+    sample_weight: Any = None,
+    model: keras.Model | None = None,
+    audio: bool = False,
+    steps: int | None = None,
 ) -> RawInputs:
     """Returns the rows of `hr.train`'s arguments, all in `x`'s column order."""
-    return RawInputs(
-        reading.read(x, y, sample_weight, audio=audio, steps=steps),
-        reading.read_unlabeled(unlabeled, audio, x),
-        _read_validation(validation_data, x, audio),
-    )
+    reader: Callable[..., Source] = functools.partial(reading.read, audio=audio)
+    if model is not None:
+        _checks.model(model)
+        compiled.check_stock_step(model)
+        reader = functools.partial(model_inputs.read, model)
+
+    def further(name: str, other: Any, *args: Any, **kwargs: Any) -> Source:
+        return reader(reading.in_order_of(x, other, name), *args, name=name, **kwargs)
+
+    rows = RawInputs(reader(x, y, sample_weight, steps=steps), None, None)
+    if not reading.is_empty(unlabeled):
+        enough = datasets.enough(unlabeled)
+        rows = rows._replace(
+            unlabeled=further("unlabeled", unlabeled, labeled=False, steps=enough)
+        )
+    if validation_data is None:
+        return rows
+    if reading.is_dataset(validation_data):
+        validation_data = (validation_data,)
+    elif not isinstance(validation_data, tuple | list) or len(validation_data) not in (
+        2,
+        3,
+    ):
+        raise ValueError(
+            "`validation_data` must be `(x, y)`, `(x, y, sample_weight)` or a data "
+            f"set. Received: {type(validation_data).__name__}."
+        )
+    return rows._replace(validation=further("validation_data", *validation_data))
 
 
 def _class_weights(class_weight: Any, described: targets.Targets) -> np.ndarray:
@@ -98,30 +114,27 @@ def _class_weights(class_weight: Any, described: targets.Targets) -> np.ndarray:
 
 
 def _prepared(source: Source, weights: np.ndarray | None) -> Source:
-    """Returns `source` in the dtypes that `fit` takes, with class weights applied."""
+    """Returns `source` with float32 labels, and with class weights applied."""
 
     def convert(rows: Rows) -> Rows:
         x, *rest = rows
         if rest and weights is not None:
             weight = weights[targets.class_labels(rest[0])]
             rest = [rest[0], weight * rest[1] if rest[1:] else weight]
-        # Bytes are a quarter of the traffic, and the model converts them.
-        x = x if x.dtype == "uint8" else x.astype("float32", copy=False)
         return (x, *(array.astype("float32", copy=False) for array in rest))
 
     return Mapped(source, convert, whole_rows=True)
 
 
-def _hold_out(plan: Plan, source: Source, groups: Any) -> tuple[Source, Source | None]:
-    if plan.validation_fraction:
-        source = source.with_stable_order()
+def held_out_rows(plan: Plan, source: Source, groups: Any) -> np.ndarray:
+    """Returns a flag for each row of `source`: whether `plan` holds it out."""
     if groups is not None:
         groups = splitting.check_groups(groups, source, plan.split)
     elif plan.split == "groups":
         raise ValueError("This plan holds out whole groups. Pass `groups=` again.")
     strata = targets.strata(source.labels, plan.task)
     # Never a fresh seed: a resumed run must hold out the same rows.
-    return splitting.hold_out(
+    return splitting.held_out_rows(
         source, plan.validation_fraction, strata, plan.split, groups, plan.seed or 0
     )
 
@@ -129,7 +142,9 @@ def _hold_out(plan: Plan, source: Source, groups: Any) -> tuple[Source, Source |
 def gather(plan: Plan, raw: RawInputs, groups: Any, class_weight: Any) -> RunData:
     """Returns the rows of a run, checked against `plan` and split as it says."""
     labeled, unlabeled, validation = raw
-    audio = plan.modality == "audio"
+    audio, inputs = plan.modality == "audio", None
+    if plan.own_network:
+        inputs = plan.own_network.inputs_of(plan.model)
     weights = None
     if class_weight is not None:
         _checks.one_of("With class_weight, the task", plan.task, ("classification",))
@@ -144,7 +159,16 @@ def gather(plan: Plan, raw: RawInputs, groups: Any, class_weight: Any) -> RunDat
             targets.check(source.labels, plan.task, plan.targets)
             # A stream may yet bring labels that its first pass did not.
             source = Mapped(source, with_known_labels, whole_rows=True)
-        return shapes.conform(source, plan.input_shape, plan.input_layout, audio, name)
+        if inputs is not None:
+            return model_inputs.arranged(source, inputs)
+        source = shapes.conform(
+            source, plan.input_shape, plan.input_layout, audio, name
+        )
+        # Bytes are a quarter of the traffic, and the model converts them.
+        return Mapped(
+            source,
+            lambda x: x if x.dtype == "uint8" else x.astype("float32", copy=False),
+        )
 
     if (expected := replicas.from_chief(labeled.num_rows)) != labeled.num_rows:
         raise ValueError(
@@ -153,7 +177,11 @@ def gather(plan: Plan, raw: RawInputs, groups: Any, class_weight: Any) -> RunDat
         )
     training = checked(labeled, "x")
     if validation is None:
-        training, validation = _hold_out(plan, training, groups)
+        training = (
+            training.with_stable_order() if plan.validation_fraction else training
+        )
+        if (held := held_out_rows(plan, training, groups)).any():
+            training, validation = training.split(held)
     else:
         validation = checked(validation, "validation_data")
     if validation and replicas.several_workers():
@@ -162,7 +190,9 @@ def gather(plan: Plan, raw: RawInputs, groups: Any, class_weight: Any) -> RunDat
         validation = sources.Arrays(rows)
     if unlabeled:
         unlabeled = checked(unlabeled, "unlabeled")
-        if audio:  # One batch holds clips of both kinds.
+        if inputs is not None:
+            training, unlabeled = model_inputs.alike(inputs, training, unlabeled)
+        elif audio:  # One batch holds clips of both kinds.
             training, unlabeled = reading.equally_long(training, unlabeled)
     return RunData(
         _prepared(training, weights),

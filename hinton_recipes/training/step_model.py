@@ -6,10 +6,12 @@ import keras
 from keras import ops, tree
 
 from hinton_recipes.backend import Tensor
+from hinton_recipes.models.compiling import Objective
+from hinton_recipes.models.output_head import as_network_outputs
 from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.plans import Plan
 from hinton_recipes.schedules import Progress
-from hinton_recipes.training import consistency
+from hinton_recipes.training import consistency, ensemble
 from hinton_recipes.training.stand_in import StandIn
 
 LABELED, UNLABELED = "labeled_features", "unlabeled_features"
@@ -22,9 +24,11 @@ class TrainingStepModel(StandIn):
     a callback's call of `predict`, goes to the model as it is.
     """
 
-    def __init__(self, parts: ModelParts, plan: Plan) -> None:
+    def __init__(self, parts: ModelParts, plan: Plan, objective: Objective) -> None:
         super().__init__(parts.model)
         self._parts, self._plan = parts, plan
+        self._helpers = list(parts.helpers)
+        self._form = objective.loss.form if objective.reads_outputs else None
         self._ramp = self.add_weight((), "zeros", trainable=False, name="ramp")
         self.built = True
 
@@ -43,15 +47,20 @@ class TrainingStepModel(StandIn):
         count = ops.shape(tree.flatten(features)[0])[0]
         if has_unlabeled := training and UNLABELED in inputs:
             features = tree.map_structure(_joined, features, inputs[UNLABELED])
-        x = parts.before_noise(features, training)
+        x = moved = parts.before_noise(features, training)
         if has_unlabeled or (training and plan.adversarial_step):
-            x, clean = consistency.adversarial_inputs(
+            moved, clean = consistency.adversarial_inputs(
                 lambda x: parts.logits(parts.outputs(x, features, training=False)),
                 x,
                 plan.adversarial_step,
+                parts.noise_scale,
             )
-        outputs = parts.outputs(x, features, training)
-        found = {"predictions": parts.predictions(outputs[:count], x[:count])}
+        if has_unlabeled:
+            outputs = parts.joint_outputs(x, moved, features, count)
+        else:
+            outputs = parts.outputs(moved, features, training)
+        found = {"outputs": outputs[:count]}
+        found["predictions"] = parts.predictions(outputs[:count], x[:count])
         if has_unlabeled:
             labels = consistency.pseudo_labels(
                 clean[count:], plan.targets.mean, plan.label_smoothing, self._ramp
@@ -70,13 +79,18 @@ class TrainingStepModel(StandIn):
         training: bool = True,
     ) -> Tensor:
         found = _named(y_pred)
-        loss = super().compute_loss(x, y, found["predictions"], sample_weight, training)
+        y_pred = found["predictions"]
+        if self._form:  # The user's loss, which reads the network's own outputs.
+            y_pred = found.get("outputs", as_network_outputs(y_pred, self._form))
+        (y_pred,), y, sample_weight = ensemble.flattened([y_pred], y, sample_weight)
+        loss = super().compute_loss(x, y, y_pred, sample_weight, training)
         return loss + found.get("consistency", 0)
 
     def compute_metrics(
         self, x: Any, y: Tensor, y_pred: Any, sample_weight: Tensor = None
     ) -> Any:
         predictions = _named(y_pred)["predictions"]
+        predictions, sample_weight = ensemble.averaged(predictions, sample_weight)
         return super().compute_metrics(x, y, predictions, sample_weight)
 
 

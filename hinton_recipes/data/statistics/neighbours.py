@@ -64,3 +64,13 @@ def votes_help(x: np.ndarray, labels: np.ndarray) -> bool:
     votes = (near[:, :, None] == near[:, None]).sum(axis=2)
     voted = near[np.arange(len(near)), votes.argmax(axis=1)]
     return bool(np.mean(voted == labels) > np.mean(near[:, 0] == labels))
+
+
+def hits(x: np.ndarray, copies: list[np.ndarray], labels: np.ndarray) -> np.ndarray:
+    """Returns 1 for each row whose nearest neighbour is of its class, and else 0.
+
+    Neighbours are sought in `copies` of `x`, perhaps changed, but not in the row's own.
+    """
+    apart = np.min([distances(x, copy) for copy in copies], axis=0)
+    np.fill_diagonal(apart, np.inf)
+    return 1.0 * (labels[apart.argmin(axis=1)] == labels)

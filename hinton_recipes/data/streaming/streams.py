@@ -9,7 +9,7 @@ from keras import tree
 from hinton_recipes.data import sources
 from hinton_recipes.data.sources import Arrays, Rows, Source, join, length, pick
 from hinton_recipes.data.streaming import mixing
-from hinton_recipes.data.streaming.surveys import Survey, fingerprints
+from hinton_recipes.data.streaming.surveys import Survey, fingerprints, numeric
 
 Read = Callable[[], Iterator[Rows]]
 # Made anew for each pass. Given its chunks in turn, it flags the held-out rows.
@@ -61,7 +61,7 @@ def _line_up(first: Rows, second: Rows) -> bool:
     """
     order = np.lexsort(first[1].reshape(length(first), -1).T)
     a, b = (
-        np.nan_to_num(tree.flatten(rows)[0][order].astype("float32"))
+        np.nan_to_num(numeric(tree.flatten(rows)[0])[order].astype("float32"))
         for rows in (first, second)
     )
     return np.abs(a - b).mean() < 0.8 * np.abs(a - np.roll(b, 1, axis=0)).mean()

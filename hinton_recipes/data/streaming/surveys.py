@@ -1,6 +1,7 @@
 """What one pass over a stream finds out about it."""
 
 import functools
+import zlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,6 +21,13 @@ def _multipliers(count: int) -> np.ndarray:
     return np.random.default_rng(0).integers(2**64, size=count, dtype="uint64") | 1
 
 
+def numeric(array: np.ndarray) -> np.ndarray:
+    """Returns `array`, or if it holds text a checksum of each cell."""
+    if array.dtype != object:
+        return array
+    return np.frompyfunc(zlib.crc32, 1, 1)(array).astype("uint32")
+
+
 def fingerprints(rows: Rows) -> np.ndarray:
     """Returns a 64-bit hash of each row, by which it is known in a later pass.
 
@@ -28,7 +36,7 @@ def fingerprints(rows: Rows) -> np.ndarray:
     """
     hashes = np.zeros(length(rows), "uint64")
     for array in tree.flatten(rows):
-        words = np.ascontiguousarray(array).reshape(len(array), -1)
+        words = np.ascontiguousarray(numeric(array)).reshape(len(array), -1)
         words = words.view(f"uint{8 * min(array.itemsize, 4)}")
         own = np.einsum("rw,w->r", words, _multipliers(words.shape[1]))
         hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + own
@@ -37,7 +45,7 @@ def fingerprints(rows: Rows) -> np.ndarray:
 
 def _moments(rows: Rows) -> np.ndarray:
     """Returns the count, sum and sum of squares of a few columns of each array."""
-    flat = [array.reshape(len(array), -1) for array in tree.flatten(rows)]
+    flat = [numeric(array).reshape(len(array), -1) for array in tree.flatten(rows)]
     few = [a[:, :: a.shape[1] // _WATCHED // 2 * 2 + 1] for a in flat]
     x = np.nan_to_num(np.hstack(few, dtype="float64"))
     return np.array([np.full(x.shape[1], len(x)), x.sum(0), np.square(x).sum(0)])
