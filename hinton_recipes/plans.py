@@ -13,7 +13,7 @@ from hinton_recipes.data.named import Layout
 from hinton_recipes.data.statistics.columns import Scaling
 from hinton_recipes.data.statistics.forecasts import LinearForecast
 from hinton_recipes.data.targets import Targets
-from hinton_recipes.inspection import graph
+from hinton_recipes.inspection.network_record import OwnNetwork
 
 FORMAT_VERSION = 2
 # Only a plan for the user's network needs these. Others are written as version 1.
@@ -25,47 +25,6 @@ def _frozen(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
-
-
-@dataclasses.dataclass(frozen=True)
-class OwnNetwork:
-    """What planning found out about the user's network.
-
-    Attributes:
-        parameters: How many it has.
-        inputs: Each one's key in a dict or `None`, its shape and its dtype.
-        activation: Of its output.
-        noisy_input: The position of the input that is augmented and moved, if any.
-        shifts: How far `augment=True` moves that input along each spatial axis.
-    """
-
-    parameters: int
-    inputs: tuple[tuple[str | None, tuple[int | None, ...], str], ...]
-    activation: str
-    noisy_input: int | None
-    shifts: tuple[int, ...]
-
-    @classmethod
-    def of(cls, model: keras.Model, inputs: Any, *found: Any) -> "OwnNetwork":
-        tensors = tree.flatten(inputs)
-        keys = sorted(inputs) if isinstance(inputs, dict) else [None] * len(tensors)
-        described = [
-            (k, x.shape[1:], x.dtype) for k, x in zip(keys, tensors, strict=True)
-        ]
-        return cls(model.count_params(), _frozen(described), *found)
-
-    def inputs_of(self, model: keras.Model) -> Any:
-        """Returns `model`'s symbolic inputs, or new ones if it declares none."""
-        if graph.has_graph(model):
-            return graph.inputs_of(model)
-        tensors = [keras.Input(shape, dtype=dtype) for _, shape, dtype in self.inputs]
-        keys = [key for key, *_ in self.inputs]
-        if keys[0] is not None:
-            return dict(zip(keys, tensors, strict=True))
-        return tensors if tensors[1:] else tensors[0]
-
-    def __str__(self) -> str:
-        return f"{self.parameters:,} weights"
 
 
 _RECORDS = {

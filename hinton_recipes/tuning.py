@@ -9,7 +9,8 @@ import keras_tuner
 
 from hinton_recipes import _checks, rules
 from hinton_recipes.backend import replicas
-from hinton_recipes.models import building, compiled, compiling, stacks
+from hinton_recipes.inspection import compiled
+from hinton_recipes.models import building, compiling, stacks
 from hinton_recipes.models.compiling import Objective
 from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.planning import architecture

@@ -56,7 +56,8 @@ def outputs(model, x):
     [
         pytest.param(
             name,
-            marks=[pytest.mark.jax] * (name in ("one logit", "masked ids", "opaque")),
+            marks=[pytest.mark.jax]
+            * (name in ("one logit", "bytes into convolutions", "opaque")),
         )
         for name in NETWORKS
     ],

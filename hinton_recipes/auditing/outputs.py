@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from keras import tree
 
-from hinton_recipes import objectives
 from hinton_recipes.auditing.subject import Subject
-from hinton_recipes.inspection import output_layer
+from hinton_recipes.inspection import compiled, loss_functions, output_layer
 
 _RANGES = {"relu": (0, np.inf), "sigmoid": (0, 1), "softmax": (0, 1), "tanh": (-1, 1)}
 # So many targets may lie beyond an activation's range, as noise would put them.
@@ -39,21 +38,26 @@ def mismatch(subject: Subject) -> Mismatch | None:
         return None
     found = output_layer.find(graph) if graph else output_layer.OutputLayer()
     activation = output_layer.activation_of(model, graph, x)
-    loss, y = objectives.loss_of(model), subject.rows.labels
-    name, is_regression = objectives.loss_name(loss), objectives.is_for_regression(loss)
+    loss, y = compiled.loss_of(model), subject.rows.labels
+    name, is_regression = (
+        loss_functions.loss_name(loss),
+        loss_functions.is_for_regression(loss),
+    )
     last = found.activated or found.layer
     over_units = getattr(found.activated, "axis", -1) == -1
     if activation == "softmax" and outputs[0].shape[-1] == 1 and over_units:
         return Mismatch(
             "A softmax over one unit always gives 1.",
             "Use a sigmoid, or one unit for each class.",
-            "linear" if is_regression or objectives.takes_logits(loss) else "sigmoid",
+            "linear"
+            if is_regression or loss_functions.takes_logits(loss)
+            else "sigmoid",
             last,
         )
-    if loss is not None and (misreading := objectives.misreading(loss, activation)):
+    if loss is not None and (misreading := loss_functions.misreading(loss, activation)):
         wanted = "sigmoid" if name.startswith("binary") else "softmax"
         return Mismatch(*misreading, wanted, last)
-    if activation == "relu" and objectives.takes_logits(loss):
+    if activation == "relu" and loss_functions.takes_logits(loss):
         return Mismatch(
             "The logits pass a ReLU, so a class that falls below zero never recovers.",
             "Give the output layer no activation.",

@@ -8,11 +8,11 @@ import keras
 import numpy as np
 from keras import ops, tree
 
-from hinton_recipes import backend, objectives
+from hinton_recipes import backend
 from hinton_recipes.backend import Tensor
 from hinton_recipes.data import reading
 from hinton_recipes.data.sources import Source, length, pick
-from hinton_recipes.inspection import model_inputs
+from hinton_recipes.inspection import compiled, loss_functions, model_inputs
 from hinton_recipes.inspection.graph import (
     Call,
     check_built,
@@ -79,12 +79,12 @@ class Probe:
             )
         self.graph = graph
         self.blocks = hidden_blocks(self.graph)
-        self._loss = objectives.loss_of(model) if len(self.sample) > 1 else None
+        self._loss = compiled.loss_of(model) if len(self.sample) > 1 else None
         self._gradients = gradients and bool(self.blocks)
         outputs, one = self._forward(pick(self.sample, slice(2))[0], None)
         if self._loss:
             shape = tree.flatten(outputs)[0].shape
-            objectives.check_labels(self._loss, rows.labels, tuple(shape))
+            loss_functions.check_labels(self._loss, rows.labels, tuple(shape))
         values = sum(math.prod(a.shape[1:]) for a in one)
         affordable = max(_MIN_ROWS, _MAX_VALUES // max(values, 1))
         step = math.ceil(length(self.sample) / affordable)
@@ -117,7 +117,7 @@ class Probe:
     def _objective(self, outputs: Any, y: Tensor) -> Tensor:
         outputs = [ops.cast(o, "float32") for o in tree.flatten(outputs)]
         if self._loss:
-            return ops.sum(objectives.row_losses(self._loss, y, outputs[0]))
+            return ops.sum(loss_functions.row_losses(self._loss, y, outputs[0]))
         rng = np.random.default_rng(0)
         return sum(ops.sum(o * rng.normal(size=o.shape).astype("f4")) for o in outputs)
 

@@ -6,7 +6,8 @@ from typing import Any
 import keras
 
 from hinton_recipes import _optimizers
-from hinton_recipes.models import compiled, compiling, copying, from_plan
+from hinton_recipes.inspection import compiled
+from hinton_recipes.models import compiling, copying, from_plan
 from hinton_recipes.models.compiling import Objective
 from hinton_recipes.models.own_network import OwnParts
 from hinton_recipes.models.parts import ModelParts

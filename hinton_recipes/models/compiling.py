@@ -7,7 +7,7 @@ import keras
 
 from hinton_recipes import objectives
 from hinton_recipes.data.targets import Targets
-from hinton_recipes.models import compiled
+from hinton_recipes.inspection import compiled, loss_functions
 from hinton_recipes.models.output_head import Calibration, NetworkLoss, NetworkMetric
 from hinton_recipes.plans import Plan
 
@@ -71,7 +71,7 @@ def objective(
         objectives.refuse_binary(metrics)
     if loss is None:
         return Objective(_usual_loss(plan), list(metrics), is_own=False)
-    objectives.check_loss(loss, plan.task)
+    loss_functions.check_loss(loss, plan.task)
     return Objective(loss, list(metrics), is_own=True)
 
 
@@ -80,8 +80,10 @@ def with_compiled(
 ) -> Objective:
     """Returns `objective`, with what `network` was compiled with as the defaults."""
     found, form = objective(plan, loss, metrics), head.input_form
-    theirs = objectives.loss_of(network)
-    is_usual = compiled.is_plain_crossentropy(theirs) and plan.task != "regression"
+    theirs = compiled.loss_of(network)
+    is_usual = (
+        loss_functions.is_plain_crossentropy(theirs) and plan.task != "regression"
+    )
     if loss is None and theirs is not None and not is_usual:
         found = found._replace(
             loss=NetworkLoss(theirs, form) if form else theirs, is_own=True

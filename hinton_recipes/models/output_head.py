@@ -12,8 +12,8 @@ import keras
 import numpy as np
 from keras import ops, tree
 
-from hinton_recipes import objectives
 from hinton_recipes.backend import Tensor
+from hinton_recipes.inspection import loss_functions
 from hinton_recipes.inspection.graph import has_graph, inputs_of
 from hinton_recipes.inspection.output_layer import PROBABILITIES
 
@@ -174,7 +174,7 @@ class NetworkLoss(keras.losses.Loss):
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         outputs = as_network_outputs(y_pred, self.form)
-        return objectives.row_losses(self.loss, y_true, outputs)
+        return loss_functions.row_losses(self.loss, y_true, outputs)
 
     def get_config(self) -> dict[str, Any]:
         loss = keras.saving.serialize_keras_object(self.loss)

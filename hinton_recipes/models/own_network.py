@@ -16,10 +16,10 @@ from keras import ops, tree
 from hinton_recipes import layers
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.backend import Tensor
-from hinton_recipes.inspection import output_layer
+from hinton_recipes.inspection import compiled, output_layer
 from hinton_recipes.inspection.graph import all_layers, graph_of
 from hinton_recipes.inspection.training_state import is_trained
-from hinton_recipes.models import compiled, output_head, stacks
+from hinton_recipes.models import output_head, stacks
 from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.plans import Plan
 

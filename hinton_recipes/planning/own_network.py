@@ -7,11 +7,17 @@ import keras
 import numpy as np
 from keras import tree
 
-from hinton_recipes import _optimizers, backend, objectives
+from hinton_recipes import _optimizers, backend
 from hinton_recipes.data import modality as modalities
 from hinton_recipes.data.sources import Mapped, Source
 from hinton_recipes.data.statistics.columns import Scaling
-from hinton_recipes.inspection import cost, model_inputs, output_layer
+from hinton_recipes.inspection import (
+    compiled,
+    cost,
+    loss_functions,
+    model_inputs,
+    output_layer,
+)
 from hinton_recipes.inspection.graph import (
     Graph,
     all_layers,
@@ -20,12 +26,12 @@ from hinton_recipes.inspection.graph import (
     inputs_of,
 )
 from hinton_recipes.inspection.hidden_layers import dropout_rate
+from hinton_recipes.inspection.network_record import OwnNetwork
 from hinton_recipes.inspection.training_state import is_trained
-from hinton_recipes.models import compiled, frontends, output_head
+from hinton_recipes.models import frontends, output_head
 from hinton_recipes.planning import defaults, own_outputs, regularization, scheduling
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
-from hinton_recipes.plans import OwnNetwork
 from hinton_recipes.pretraining import choosing
 
 _LOOKUPS = ("Embedding", "Lookup", "CategoryEncoding", "Hashing")
@@ -143,18 +149,18 @@ def _stages(
 
 
 def _kept(draft: Draft, model: keras.Model) -> None:
-    loss, optimizer = objectives.loss_of(model), compiled.optimizer_of(model)
+    loss, optimizer = compiled.loss_of(model), compiled.optimizer_of(model)
     config = model.get_compile_config() or {}
     kept = {}
     if loss is not None:
-        kept["loss"] = objectives.loss_name(loss)
+        kept["loss"] = loss_functions.loss_name(loss)
     if config.get("metrics") or config.get("weighted_metrics"):
         kept["metrics"] = "its metrics"
     if optimizer is not None:
         kept["optimizer"] = type(_optimizers.inner(optimizer)).__name__
     reason = f"as you compiled: {', '.join(kept.values())}"
     draft.choose(reason if kept else "the model is not compiled", kept=tuple(kept))
-    if loss is None or compiled.is_plain_crossentropy(loss):
+    if loss is None or loss_functions.is_plain_crossentropy(loss):
         regularization.choose_smoothing(draft)
     elif draft.task == "classification":
         draft.choose("your own loss is kept as it is", label_smoothing=0.0)
@@ -215,7 +221,7 @@ def draft_for(
     activation = output_layer.activation_of(model, graph, few)
     reasons = dict.fromkeys(("task", "modality", "effort"), "as asked")
     task, reasons["task"], described = own_outputs.task_and_targets(
-        labeled.labels, asked["task"], columns, activation, objectives.loss_of(model)
+        labeled.labels, asked["task"], columns, activation, compiled.loss_of(model)
     )
     _check_gaps(model, x)
 

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from hinton_recipes import objectives
 from hinton_recipes.data import targets
+from hinton_recipes.inspection import loss_functions
 from hinton_recipes.inspection.output_layer import PROBABILITIES
 
 
 def _infer(y: np.ndarray, columns: int, activation: str, loss: Any) -> tuple[str, str]:
-    name = objectives.loss_name(loss)
+    name = loss_functions.loss_name(loss)
     outputs = f"{columns} {activation} output{'s' * (columns > 1)}"
     if y.shape[1] == 1 < columns:
         return "classification", f"one label a row, and {outputs}"
     if not targets.is_binary(y):
         return "regression", f"targets other than 0 and 1, and {outputs}"
-    if activation not in PROBABILITIES and objectives.is_for_regression(loss):
+    if activation not in PROBABILITIES and loss_functions.is_for_regression(loss):
         return "regression", f"{outputs}, compiled with {name}"
     are_labels = activation == "sigmoid" or (
         "binary" in name and activation != "softmax"
@@ -72,8 +72,8 @@ def task_and_targets(
             f"output{'s' * (columns > 1)}. {obstacle}."
         )
     if loss is not None:
-        objectives.check_labels(loss, y, (None, columns))
-        if misreading := objectives.misreading(loss, activation):
+        loss_functions.check_labels(loss, y, (None, columns))
+        if misreading := loss_functions.misreading(loss, activation):
             raise ValueError(" ".join(misreading))
     unused = (0.0,) * max(columns - len(found.mean), 0)
     return task, reason, dataclasses.replace(found, mean=found.mean + unused)

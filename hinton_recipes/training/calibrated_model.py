@@ -6,12 +6,16 @@ import keras
 import numpy as np
 from keras import tree
 
-from hinton_recipes import _optimizers, backend, objectives
+from hinton_recipes import _optimizers, backend
 from hinton_recipes.backend import replicas
 from hinton_recipes.data import sources, targets
-from hinton_recipes.inspection import model_inputs, output_layer
+from hinton_recipes.inspection import (
+    compiled,
+    model_inputs,
+    output_layer,
+)
 from hinton_recipes.inspection.graph import check_built, graph_of
-from hinton_recipes.models import compiled, compiling, output_head
+from hinton_recipes.models import compiling, output_head
 from hinton_recipes.planning import own_outputs
 from hinton_recipes.training import calibration
 
@@ -43,7 +47,7 @@ def calibrate(
     """
     check_built(model)
     rows = model_inputs.read(model, x, y, sample_weight)
-    inputs, loss = model_inputs.like(rows.first[0]), objectives.loss_of(model)
+    inputs, loss = model_inputs.like(rows.first[0]), compiled.loss_of(model)
     columns = output_head.output_columns(model, inputs)
     activation = output_layer.activation_of(
         model, graph_of(model, inputs), rows.sample(4)[0]

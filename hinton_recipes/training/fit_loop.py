@@ -13,9 +13,9 @@ from hinton_recipes._seeds import Seeds, chosen
 from hinton_recipes.backend import fit_adapter, replicas
 from hinton_recipes.data import sources
 from hinton_recipes.data.sources import Source
+from hinton_recipes.inspection import compiled
 from hinton_recipes.inspection.tensorboard_logs import LogDir
 from hinton_recipes.inspection.training_state import is_trained
-from hinton_recipes.models import compiled
 from hinton_recipes.models.compiling import Objective
 from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.planning import defaults

@@ -7,9 +7,10 @@ import keras
 import numpy as np
 from keras import ops, tree
 
-from hinton_recipes import backend, objectives
+from hinton_recipes import backend
 from hinton_recipes.data import sources, targets
 from hinton_recipes.data.sources import Source
+from hinton_recipes.inspection import loss_functions
 from hinton_recipes.models.compiling import Objective
 from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.plans import Plan
@@ -78,5 +79,5 @@ def score(
         loss, read = objective.loss, predictions
         if objective.reads_outputs:
             loss, read = loss.loss, outputs
-        losses = backend.to_numpy(objectives.row_losses(loss, y, read))
+        losses = backend.to_numpy(loss_functions.row_losses(loss, y, read))
     return Score(losses * weight, rescaling)

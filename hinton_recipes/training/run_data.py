@@ -13,8 +13,7 @@ from hinton_recipes.backend import replicas
 from hinton_recipes.data import reading, shapes, sources, splitting, targets
 from hinton_recipes.data.sources import Mapped, Rows, Source
 from hinton_recipes.data.streaming import datasets
-from hinton_recipes.inspection import model_inputs
-from hinton_recipes.models import compiled
+from hinton_recipes.inspection import compiled, model_inputs
 from hinton_recipes.plans import Plan
 
 

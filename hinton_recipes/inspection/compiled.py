@@ -3,13 +3,7 @@
 from typing import Any
 
 import keras
-from keras import losses, ops
-
-_CROSSENTROPIES = {
-    losses.BinaryCrossentropy: losses.binary_crossentropy,
-    losses.CategoricalCrossentropy: losses.categorical_crossentropy,
-    losses.SparseCategoricalCrossentropy: losses.sparse_categorical_crossentropy,
-}
+from keras import ops
 
 
 def optimizer_of(model: keras.Model | None) -> keras.Optimizer | None:
@@ -17,18 +11,12 @@ def optimizer_of(model: keras.Model | None) -> keras.Optimizer | None:
     return getattr(model, "optimizer", None)
 
 
-def is_plain_crossentropy(loss: Any) -> bool:
-    """Returns whether `loss` is a stock cross-entropy, with no option that changes it.
-
-    >>> is_plain_crossentropy(losses.BinaryCrossentropy(from_logits=True))
-    True
-    >>> is_plain_crossentropy(losses.BinaryCrossentropy(label_smoothing=0.2))
-    False
-    """
-    if type(loss) not in _CROSSENTROPIES:
-        return loss in _CROSSENTROPIES.values()
-    free = dict.fromkeys(("name", "from_logits", "dtype"))
-    return loss.get_config() | free == type(loss)().get_config() | free
+def loss_of(model: keras.Model) -> Any:
+    """Returns the loss that a model with one output was compiled with, or `None`."""
+    listed = tree.flatten(getattr(model, "loss", None))
+    if len(listed) != 1 or listed[0] in (None, "crossentropy", "ce"):
+        return None
+    return keras.losses.get(listed[0])
 
 
 def _count(listed: Any) -> int:
