@@ -17,7 +17,11 @@ def make(
     """Returns a new, unbuilt optimizer: Adam, or one with the settings of `like`."""
     like = keras.optimizers.Adam() if like is None else inner(like)
     rate = {} if learning_rate is None else {"learning_rate": learning_rate}
-    return type(like).from_config(like.get_config() | rate)
+    optimizer = type(like).from_config(like.get_config() | rate)
+    for name, value in vars(like).items():
+        if name.startswith("_exclude_from_weight_decay"):  # No config holds these.
+            setattr(optimizer, name, value)
+    return optimizer
 
 
 def has_schedule(optimizer: keras.Optimizer) -> bool:

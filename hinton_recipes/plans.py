@@ -17,7 +17,7 @@ from hinton_recipes.inspection.network_record import OwnNetwork
 
 FORMAT_VERSION = 2
 # Only a plan for the user's network needs these. Others are written as version 1.
-_SINCE_VERSION_2 = {"own_network", "kept", "output_gain"}
+_SINCE_VERSION_2 = {"own_network", "kept", "output_gain", "scale_targets"}
 
 
 def _frozen(value: Any) -> Any:
@@ -77,6 +77,7 @@ class TrainingSpec:
 
     kept: tuple[str, ...] = ()
     output_gain: float = 1.0
+    scale_targets: bool = False
     augment: bool | keras.Layer = False
     pretrain: bool = False
     pretrain_steps: int = 1
@@ -127,6 +128,8 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         kept: Which of its loss, metrics and optimizer the user's network brings.
         output_gain: What the kernel of its output layer is multiplied by at the
             start, if it is untrained.
+        scale_targets: Whether that layer learns targets of unit size, and is
+            rescaled afterwards.
         pretrain: Whether to pretrain greedily first.
         pretrain_steps: Batches that each layer is pretrained on.
         corruption: The share of a layer's inputs that pretraining corrupts.
@@ -202,6 +205,7 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         """
         described = {"task", "modality", "effort", "sample_rate"}
         described |= {"input_shape", "input_layout", "own_network", "kept", "model"}
+        described |= {"scale_targets"}
         if self.own_network and (fixed := set(changes) & _NETWORK_FIELDS):
             raise ValueError(
                 f"This plan is for your own network, so {sorted(fixed)} cannot be "

@@ -79,7 +79,9 @@ class WarmUpAndDecay(keras.callbacks.Callback):
         self._progress = self.progress or Progress(self.params["epochs"])
         self._steps, self._last_set = self.params["steps"], None
         # Several replicas fuse no steps, but must follow the rates of one device.
-        self._stride = fit_adapter.fused_steps(self._steps or 1, self._progress.epochs)
+        stride = fit_adapter.fused_steps(self._steps or 1, self._progress.epochs)
+        fused = min(self.model.steps_per_execution, self._steps or 1)
+        self._stride = max(stride, fused)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch, self._next_update = epoch, 0

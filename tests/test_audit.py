@@ -303,3 +303,4 @@ def test_a_model_counts_as_trained_only_once_it_is_even_if_compiled_again(first)
     model.compile("adam", SPARSE)
 
     assert is_trained(model)
+    assert is_trained(keras.Sequential([keras.Input((12, 12)), model, layers.Dense(2)]))

@@ -32,7 +32,11 @@ def test_a_pages_code_runs_and_makes_a_model(page):
     assert names["model"].built
 
 
-def test_the_quickstart_beats_a_plain_network_and_saves_its_picture(capsys, tmp_path):
+def test_the_quickstart_beats_a_plain_network_and_saves_its_picture(
+    capsys, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(hr.planning, "make_plan", hr.planning.planner.make_plan)
+
     runpy.run_path(str(ROOT / "examples" / "quickstart.py"))
 
     plain, ours = map(

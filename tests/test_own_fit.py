@@ -16,7 +16,7 @@ def fitted_rates(model, *data, callback=None, **options):
     rates = []
     record = keras.callbacks.LambdaCallback(
         on_train_batch_begin=lambda *_, **__: rates.append(
-            float(model.optimizer.learning_rate)
+            float(record.model.optimizer.learning_rate)
         )
     )
     callbacks = [callback or hr.callbacks.WarmUpAndDecay(), record]

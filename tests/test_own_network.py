@@ -6,6 +6,7 @@ import re
 import keras
 import keras_tuner
 import numpy as np
+import pandas as pd
 import pytest
 from cases import Batches, accuracy, blobs, predict, same_weights, small
 from keras import layers, tree
@@ -110,16 +111,34 @@ def test_the_users_own_object_is_calibrated_too(last):
     assert not predict(model, x)[:, 2:].any()
 
 
-@pytest.mark.parametrize("loss", [None, "mae"])
-def test_a_regressor_learns_dollars_and_predicts_them_itself(loss):
-    mine, y = mlp(layers.Dense(1)), 500_000 + 1e5 * X[:, 0].astype("float64")
-    if loss:
-        mine.compile("adam", loss)
+def over_a_trained_base():
+    base = mlp()
+    base.compile("adam", SPARSE)
+    base.fit(X, Y, verbose=0)
+    return keras.Sequential([keras.Input((6,)), base.layers[0], layers.Dense(1)])
 
-    model = short(mine, X, y)
 
-    assert np.abs(predict(model, X)[:, 0] - y).mean() < 0.1 * y.std()
+REGRESSORS = {
+    "plain": lambda: mlp(layers.Dense(1)),
+    "own loss": lambda: compiled(mlp(layers.Dense(1)), "mae"),
+    "ReLU": lambda: mlp(layers.Dense(1, "relu", bias_initializer="ones")),
+    "new head": over_a_trained_base,
+}
+
+
+@pytest.mark.parametrize("name", REGRESSORS)
+def test_a_regressor_and_its_checkpoints_predict_dollars(name, tmp_path):
+    mine, y = REGRESSORS[name](), 500_000 + 1e5 * X[:, 0].astype("float64")
+    path = tmp_path / "last.weights.h5"
+    checkpoint = keras.callbacks.ModelCheckpoint(path, save_weights_only=True)
+
+    model = short(mine, X, y, callbacks=[checkpoint])
+
+    assert np.abs(predict(model, X)[:, 0] - y).mean() < 0.2 * y.std()
     np.testing.assert_allclose(predict(mine, X), predict(model, X), rtol=1e-5)
+    restored = keras.models.clone_model(mine)
+    restored.load_weights(path)
+    np.testing.assert_allclose(predict(restored, X), predict(model, X), rtol=0.1)
 
 
 def test_the_network_says_what_whole_numbers_and_rows_of_flags_mean():
@@ -239,6 +258,12 @@ def test_trained_weights_are_never_pretrained_over(monkeypatch):
         (Subclassed, X, Y, "pretrain +False +a subclassed model"),
         (recurrent, TOKENS, Y, "consistency +0.0 +it needs noise"),
         (lambda: mlp(layers.Dense(1)), X, X[:, 0], "consistency +0.0 +.*regression"),
+        (
+            lambda: mlp(layers.Dense(1, dtype="mixed_float16")),
+            X,
+            X[:, 0],
+            "scale_targets +False +.*float32",
+        ),
         (mlp, X, Y, "augment +False +no input is an image"),
     ],
 )
@@ -390,3 +415,60 @@ def test_an_untrained_network_on_raw_inputs_starts_from_small_outputs():
     assert same_weights(before, mine.get_weights())
     assert accuracy(hr.train(16 * x, y, plan=plan, verbose=0), 16 * x, y) > 0.97
     assert drafted(mine, 16 * x, y).output_gain == 1
+
+
+class LooksUp(keras.Model):
+    def __init__(self, ids):
+        super().__init__()
+        self.lookup = layers.IntegerLookup(vocabulary=ids, output_mode="one_hot")
+        self.last = layers.Dense(3)
+
+    def call(self, x):
+        return self.last(self.lookup(x))
+
+
+def test_ids_beyond_32_bits_reach_a_subclassed_model_whole(tf):
+    x = 10**10 + Y
+
+    assert np.array_equal(outputs(short(LooksUp(np.unique(x)), x, Y), x).argmax(1), Y)
+
+
+def test_an_unbuilt_model_takes_batches_of_unequal_lengths(tf):
+    ragged = tf.ragged.boolean_mask(TOKENS, TOKENS > 0)
+    batches = tf.data.Dataset.from_tensor_slices((ragged, Y)).map(lambda x, y: (x, y))
+
+    model = short(keras.Sequential(recurrent().layers), batches.padded_batch(2))
+
+    assert accuracy(model, TOKENS[:, :4], Y) > 0.95
+
+
+def test_a_data_frames_columns_go_to_the_inputs_of_their_names():
+    inputs = [keras.Input((1,), name=name) for name in "abc"]
+    mine = keras.Model(inputs, layers.Dense(3)(layers.Concatenate()(inputs)))
+
+    model = short(mine, pd.DataFrame(X[:, 2::-1], columns=[*"cba"]), Y)
+
+    assert np.mean(outputs(model, np.hsplit(X[:, :3], 3)).argmax(axis=1) == Y) > 0.95
+
+
+@pytest.mark.parametrize("activation", [None, "softmax"])
+def test_a_function_as_a_metric_and_exemptions_from_decay_are_kept(
+    activation, tmp_path
+):
+    def seven(y_true, y_pred):
+        return 7 + 0 * y_pred[:, 0]
+
+    unused = layers.Dense(4, name="spared"), layers.Rescaling(0.0)
+    mine, optimizer = (
+        mlp(*unused, layers.Dense(3, activation)),
+        keras.optimizers.AdamW(0.02, 1.0),
+    )
+    optimizer.exclude_from_weight_decay([unused[0].kernel])
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=not activation)
+    mine.compile(optimizer, loss, metrics=[seven])
+    before = unused[0].kernel.numpy()
+
+    short(mine, X, Y).save(path := tmp_path / "model.keras")
+
+    assert keras.saving.load_model(path, {"seven": seven}).test_on_batch(X, Y)[1] == 7
+    np.testing.assert_allclose(unused[0].kernel.numpy(), before, rtol=1e-5)

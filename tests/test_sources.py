@@ -116,4 +116,4 @@ def test_a_data_frames_columns_are_matched_by_name():
         [1, 3]
     ]
     with pytest.raises(ValueError, match="columns of `x`"):
-        reading.read_unlabeled(x.rename(columns=str.upper), False, x)
+        run_data.read(x, [0, 1], x.rename(columns=str.upper))

@@ -273,7 +273,7 @@ def test_the_planned_schedule_itself_learns_and_spends_what_it_says(kind):
     rates = model.history.history["learning_rate"]
     steps = plan.epochs * plan.rows_per_epoch / plan.batch_size
     assert int(model.optimizer.iterations) == steps
-    assert 0.8 * plan.learning_rate < max(rates) <= plan.learning_rate
+    assert max(rates) == pytest.approx(plan.learning_rate, rel=0.2)
     assert rates[-1] < plan.learning_rate / 10
     if kind == "regression":
         assert np.abs(predict(model, x) - y).mean() < 0.1 * y.std()

@@ -90,11 +90,9 @@ def _clips(x: Any, name: str, text: bool) -> np.ndarray:
 def _inputs(x: Any, name: str, several: bool, audio: bool, text: bool) -> Any:
     if isinstance(x, dict):
         return {key: as_array(a, f"{name}[{key!r}]", text) for key, a in x.items()}
-    if audio:
-        return _clips(x, name, text)
     if several and isinstance(x, list | tuple):
         return tuple(as_array(a, f"{name}[{i}]", text) for i, a in enumerate(x))
-    return as_array(x, name, text)
+    return (_clips if audio else as_array)(x, name, text)
 
 
 def _check(rows: Rows, name: str) -> None:
@@ -179,7 +177,8 @@ def read(
         if audio and (steps or not datasets.is_endless(x)):
             found = datasets.batches(x, name)
             found = itertools.islice(found, datasets.enough(x, steps))
-            longest = max((convert(*batch)[0].shape[1] for batch in found), default=0)
+            shapes: Any = (getattr(convert(*batch)[0], "shape", ()) for batch in found)
+            longest = max((shape[1] for shape in shapes if shape[1:]), default=0)
         source = datasets.stream(x, name, steps, convert)
     if not (source and source.num_rows and tree.flatten(source.first)[0].size):
         raise ValueError(f"`{name}` must have rows and columns. Received: no values.")

@@ -3,7 +3,7 @@
 from typing import Any
 
 import keras
-from keras import ops
+from keras import ops, tree
 
 
 def optimizer_of(model: keras.Model | None) -> keras.Optimizer | None:

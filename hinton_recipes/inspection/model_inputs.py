@@ -6,9 +6,10 @@ import keras
 import numpy as np
 from keras import tree
 
+from hinton_recipes import backend
 from hinton_recipes.data import reading
 from hinton_recipes.data.sources import Mapped, Source
-from hinton_recipes.data.streaming.datasets import is_dataset
+from hinton_recipes.data.streaming.datasets import is_dataset, may_differ_in_length
 from hinton_recipes.inspection.graph import has_graph, inputs_of
 
 
@@ -62,10 +63,14 @@ def arranged(source: Source, inputs: Any) -> Source:
 
 def like(x: Any) -> Any:
     """Returns symbolic inputs for a model that declares none, from a batch."""
-    dtypes = {"i": "int32", "O": "string"}
-    return tree.map_structure(
-        lambda a: keras.Input(a.shape[1:], dtype=dtypes.get(a.dtype.kind)), x
-    )
+
+    def dtype(array: np.ndarray) -> str | None:
+        if array.dtype.kind not in "iu" or array.dtype == "uint8":
+            return "string" if array.dtype == object else None
+        # JAX has no 64-bit integers unless it is told to.
+        return "int64" if array.dtype != "int32" and backend.TENSORFLOW else "int32"
+
+    return tree.map_structure(lambda a: keras.Input(a.shape[1:], dtype=dtype(a)), x)
 
 
 def takes_any_length(inputs: Any) -> bool:
@@ -80,11 +85,14 @@ def read(model: keras.Model, x: Any, *args: Any, **kwargs: Any) -> Source:
     if not has_graph(model):
         # As in `fit`, a list of arrays holds one for each input.
         are_rows = isinstance(x, list) and not all(hasattr(a, "shape") for a in x)
-        source = reading.read(x, *args, several=not are_rows, text=True, **kwargs)
+        kwargs |= {"several": not are_rows, "audio": is_dataset(x)}
+        source = reading.read(x, *args, text=True, **kwargs)
         return arranged(source, like(source.first[0]))
     inputs = inputs_of(model)
+    if len(tree.flatten(inputs)) > 1 and hasattr(x, "columns"):
+        x = {name: x[name] for name in x.columns}
     several = tree.is_nested(inputs) or isinstance(x, dict) or is_dataset(x)
-    padded = takes_any_length(inputs) and not isinstance(x, dict)
+    padded = takes_any_length(inputs) or may_differ_in_length(x)
     source = reading.read(x, *args, several=several, text=True, audio=padded, **kwargs)
     return arranged(source, inputs)
 

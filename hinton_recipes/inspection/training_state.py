@@ -10,67 +10,55 @@ from keras import initializers, ops
 
 from hinton_recipes.inspection.graph import all_layers
 
-_BOUNDED = (
-    initializers.VarianceScaling,
-    initializers.RandomUniform,
-    initializers.TruncatedNormal,
-)
-# With this many draws, the largest lies within `_SLACK` of an initializer's bound.
-_DRAWS = 20_000
-_SLACK = 1.002
+_CONSTANTS = (initializers.Zeros, initializers.Ones, initializers.Constant)
+# The largest draw of each distribution, in standard deviations, rounded up.
+_REACH = {"uniform": 1.7321, "truncated_normal": 2.2738}
 
 
-def _weights(layers: list[keras.Layer], *names: str) -> Iterator[tuple[Any, Any, Any]]:
-    """Yields each trainable layer's weights of these names, with their initializers."""
-    for layer in layers:
-        for name in names:
+def _weights(layer: Any, *names: str) -> Iterator[tuple[np.ndarray, Any]]:
+    """Yields the layer's weights of these names, each with its initializer."""
+    for name in names:
+        variable = getattr(layer, name, None)
+        if isinstance(variable, keras.Variable):
             start = getattr(layer, f"{name}_initializer", None)
-            variable = getattr(layer, name, None) if layer.trainable else None
-            if isinstance(start, initializers.Initializer) and hasattr(
-                variable, "shape"
-            ):
-                yield layer, ops.convert_to_numpy(variable), start
+            yield ops.convert_to_numpy(variable), start
 
 
-def _has_left_constant(layer: Any, values: np.ndarray, start: Any) -> bool:
-    allowed = ops.convert_to_numpy(start(values.shape, values.dtype.name)).ravel()
-    if getattr(layer, "unit_forget_bias", False):
-        allowed = np.r_[allowed, 1]
-    return not np.isin(values, allowed).all()
+def _bound(start: Any, shape: tuple[int, ...]) -> float:
+    """Returns a size that no weight drawn by the initializer `start` exceeds."""
+    if isinstance(start, initializers.RandomUniform):
+        return max(abs(start.minval), abs(start.maxval))
+    if not isinstance(start, initializers.VarianceScaling):
+        return math.inf
+    fan_in, fan_out = math.prod(shape[:-1]), math.prod(shape[:-2]) * shape[-1]
+    fan = {"fan_in": fan_in, "fan_out": fan_out}.get(start.mode, (fan_in + fan_out) / 2)
+    return _REACH.get(start.distribution, math.inf) * math.sqrt(start.scale / fan)
 
 
-def _has_left_bounds(values: np.ndarray, start: Any) -> bool:
-    count = min(math.ceil(_DRAWS / values.size), 200)
-    draws = (start.from_config(start.get_config() | {"seed": n}) for n in range(count))
-    bound = max(float(ops.max(ops.abs(draw(values.shape)))) for draw in draws)
-    return bool(np.abs(values).max() > _SLACK * bound)
+def _has_moved(layer: Any) -> bool:
+    moved = []
+    for values, start in _weights(layer, "bias", "beta", "gamma", "moving_mean"):
+        if isinstance(start, _CONSTANTS):
+            allowed = ops.convert_to_numpy(start(values.shape, values.dtype.name))
+            ones = [1] * getattr(layer, "unit_forget_bias", False)
+            moved.append(not np.isin(values, [*np.unique(allowed), *ones]).all())
+    # An `EinsumDense` has fans of its own.
+    if moved or hasattr(layer, "equation"):
+        return any(moved)
+    return any(
+        np.abs(values).max() > 1.0001 * _bound(start, values.shape)
+        for values, start in _weights(layer, "kernel", "embeddings")
+    )
 
 
-def is_trained(model: keras.Model) -> bool:
+def is_trained(model: keras.Layer) -> bool:
     """Returns whether training has moved the weights of any trainable layer.
 
     Compiling again or loading weights resets the optimizer, so its steps are not
     enough. Biases and normalization start at constants, which any step changes. A
-    model without them is known by kernels that have outgrown their initializers.
+    layer without them is known by weights that have outgrown their initializer.
     """
     optimizer = getattr(model, "optimizer", None)
     if optimizer is not None and optimizer.iterations.numpy():
         return True
-    layers, constants = (
-        all_layers(model),
-        (initializers.Zeros, initializers.Ones, initializers.Constant),
-    )
-    moved = [
-        _has_left_constant(layer, values, start)
-        for layer, values, start in _weights(
-            layers, "bias", "beta", "gamma", "moving_mean"
-        )
-        if isinstance(start, constants)
-    ]
-    if moved:
-        return any(moved)
-    return any(
-        _has_left_bounds(values, start)
-        for _, values, start in _weights(layers, "kernel", "embeddings")
-        if isinstance(start, _BOUNDED)
-    )
+    return any(layer.trainable and _has_moved(layer) for layer in all_layers(model))

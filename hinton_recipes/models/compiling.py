@@ -75,6 +75,12 @@ def objective(
     return Objective(loss, list(metrics), is_own=True)
 
 
+def _kept_metric(metric: Any, form: str | None) -> Any:
+    is_function = type(metric) is keras.metrics.MeanMetricWrapper
+    fits = isinstance(metric, str) or not (form or is_function)
+    return metric if fits else NetworkMetric(metric, form)
+
+
 def with_compiled(
     network: keras.Model, head: Calibration, plan: Plan, loss: Any, metrics: Any
 ) -> Objective:
@@ -90,7 +96,7 @@ def with_compiled(
         )
     numbered = plan.task == "classification" and not plan.targets.one_hot
     plain, weighted = (
-        [NetworkMetric(m, form) if form and not isinstance(m, str) else m for m in some]
+        [_kept_metric(metric, form) for metric in some]
         for some in compiled.metrics_of(
             network, 1 if numbered else head.columns, head.columns
         )

@@ -151,8 +151,10 @@ def attached(
     return keras.Model(inputs, head(outputs), name=f"{network.name}_recipe"), head
 
 
-def as_network_outputs(probabilities: Tensor, form: str) -> Tensor:
+def as_network_outputs(probabilities: Tensor, form: str | None) -> Tensor:
     """Returns a `Calibration` layer's outputs in the form of its inputs."""
+    if form is None:
+        return probabilities
     if form == "probability":
         return probabilities[:, 1:]
     if form == "logit":
@@ -185,7 +187,7 @@ class NetworkLoss(keras.losses.Loss):
 class NetworkMetric(keras.metrics.Metric):
     """A metric that was compiled for a network's own outputs, given probabilities."""
 
-    def __init__(self, metric: Any, form: str, **kwargs: Any) -> None:
+    def __init__(self, metric: Any, form: str | None, **kwargs: Any) -> None:
         metric = keras.metrics.get(metric)
         super().__init__(**{"name": metric.name, **kwargs})
         self.metric, self.form = metric, form
@@ -209,4 +211,6 @@ class NetworkMetric(keras.metrics.Metric):
 
     def get_config(self) -> dict[str, Any]:
         metric = keras.saving.serialize_keras_object(self.metric)
+        # Keras would take a function's name for the custom object of that name.
+        metric["config"]["name"] = f"inner_{self.name}"
         return {**super().get_config(), "metric": metric, "form": self.form}

@@ -5,7 +5,6 @@ It is always called whole, as `fit` calls it, so its masks, its penalties and an
 """
 
 import contextlib
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,7 +15,7 @@ from keras import ops, tree
 from hinton_recipes import layers
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.backend import Tensor
-from hinton_recipes.inspection import compiled, output_layer
+from hinton_recipes.inspection import output_layer
 from hinton_recipes.inspection.graph import all_layers, graph_of
 from hinton_recipes.inspection.training_state import is_trained
 from hinton_recipes.models import output_head, stacks
@@ -39,27 +38,23 @@ class OwnParts(ModelParts):
         )
         self.noise_scale = np.array(plan.scaling.scale, "float32")
         self._output_gain = plan.output_gain
-        self._optimizer = compiled.optimizer_of(plan.model)
         if isinstance(plan.augment, keras.Layer):
             self.helpers = [stacks.own_augmentation(plan.augment)]
         elif plan.augment:
             self.helpers = [layers.RandomShift(self._own.shifts, Seeds(plan.seed)())]
-        if plan.task == "regression" and self._can_standardize():
-            self.head.rescale(plan.targets.scale, plan.targets.mean)
-
-    @functools.cached_property
-    def _last_dense(self) -> keras.layers.Dense | None:
-        """The output layer, if the head's work can be moved into its weights."""
-        graph = graph_of(self.network, self._inputs)
+        call = output_layer.plain_dense(graph_of(network, self._inputs))
+        self._dense = call.layer if call else None
+        self._is_fresh = bool(call) and not is_trained(self._dense)
         same = "sigmoid" if self.head.is_binary else self.head.activation.__name__
-        if graph and output_layer.find(graph).activation in ("linear", same):
-            return getattr(output_layer.plain_dense(graph), "layer", None)
-        return None
-
-    def _can_standardize(self) -> bool:
-        # SGD's steps would grow with the square of the targets' scale.
-        is_sgd = isinstance(self._optimizer, keras.optimizers.SGD)
-        return bool(self._last_dense and not is_sgd and not is_trained(self.network))
+        # Whether the head's work can be moved into the output layer's weights.
+        self._folds = call and (
+            plan.scale_targets or self._own.activation in ("linear", same)
+        )
+        if plan.scale_targets and self._is_fresh:
+            scale, mean = np.array([plan.targets.scale, plan.targets.mean])
+            if self._own.activation == "relu":  # No shift passes through it.
+                scale, mean = np.hypot(scale, mean), np.zeros(1)
+            self.head.rescale(scale, mean)
 
     def _augmented(self, x: Tensor) -> Tensor:
         for layer in self.helpers:
@@ -110,6 +105,21 @@ class OwnParts(ModelParts):
         self.head.rescale(factor, shift)
 
     @contextlib.contextmanager
+    def as_stored(self) -> Iterator[None]:
+        # A checkpoint may be loaded into the user's architecture, which has no head.
+        if not self._folds:
+            yield
+            return
+        head = self.head.get_weights()
+        factor, shift = self.head.take_rescaling()
+        stacks.rescale(self._dense, factor, shift)
+        try:
+            yield
+        finally:
+            stacks.rescale(self._dense, 1 / factor, -shift / factor)
+            self.head.set_weights(head)
+
+    @contextlib.contextmanager
     def fitting(self) -> Iterator[None]:
         norms = {
             layer: layer.momentum
@@ -117,9 +127,8 @@ class OwnParts(ModelParts):
             if isinstance(layer, keras.layers.BatchNormalization)
         }
         before = self.model.get_weights()
-        if self._output_gain != 1 and self._last_dense and not is_trained(self.network):
-            kernel = self._last_dense.kernel
-            kernel.assign(kernel.numpy() * self._output_gain)
+        if self._dense and self._is_fresh:
+            self._dense.kernel.assign(self._dense.kernel.numpy() * self._output_gain)
         start, diverged = self.model.get_weights(), False
         for layer, momentum in norms.items():
             layer.momentum = min(momentum, layers.MOMENTUM)
@@ -133,6 +142,6 @@ class OwnParts(ModelParts):
                 layer.momentum = momentum
             if diverged or all(map(np.array_equal, start, self.model.get_weights())):
                 self.model.set_weights(before)
-            elif self._last_dense:
+            elif self._folds:
                 # So that the user's object is calibrated too, or in the targets' units.
-                stacks.rescale(self._last_dense, *self.head.take_rescaling())
+                stacks.rescale(self._dense, *self.head.take_rescaling())

@@ -34,6 +34,10 @@ class ModelParts(abc.ABC):
         """Returns the context in which the model is trained."""
         return contextlib.nullcontext()
 
+    def as_stored(self) -> contextlib.AbstractContextManager[None]:
+        """Returns the context in which a model in training is saved or loaded."""
+        return contextlib.nullcontext()
+
     def as_inputs(self, rows: Source) -> Source:
         """Returns a run's rows in the structure that `model` takes."""
         return rows

@@ -95,20 +95,34 @@ def _augmentation(draft: Draft, data: Description, augment: Any) -> tuple[int, .
     return shifts
 
 
+def _scaling_obstacle(model: keras.Model, dense: Any, activation: str) -> str | None:
+    if dense is None or activation not in ("linear", "relu"):
+        return "that needs a plain Dense output layer; scale them yourself"
+    if is_trained(dense):
+        return "the output layer is trained, so it knows their units"
+    if dense.compute_dtype != "float32":
+        return "that needs an output layer with dtype='float32'"
+    if isinstance(compiled.optimizer_of(model), keras.optimizers.SGD):
+        return "SGD's steps would grow with the square of their scale"
+    return None
+
+
 def _start(draft: Draft, model: keras.Model, graph: Graph | None, x: Any) -> None:
-    """Shrinks large first outputs, which the first steps undo by killing ReLUs."""
-    if (
-        graph is None
-        or is_trained(model)
-        or not (dense := output_layer.plain_dense(graph))
-    ):
+    """Suits an untrained output layer to the sizes of its inputs and its targets."""
+    call = output_layer.plain_dense(graph)
+    dense = call.layer if call else None
+    if draft.task == "regression":
+        obstacle = _scaling_obstacle(model, dense, draft.own_network.activation)
+        reason = obstacle or "in training; it then predicts in their own units"
+        draft.choose(reason, scale_targets=not obstacle)
+    if not (graph and call) or is_trained(dense):
         return
-    size = output_layer.initial_size(graph, dense, x)
+    # The first steps would shrink large outputs too, but by killing ReLUs.
+    size = output_layer.initial_size(graph, call, x)
     if defaults.OWN_OUTPUT_SIZE < size < math.inf:
         reason = f"its first outputs have a size of {size:.2g}; small ones learn better"
-        draft.choose(
-            reason, output_gain=float(f"{defaults.OWN_OUTPUT_SIZE / size:.2g}")
-        )
+        gain = float(f"{defaults.OWN_OUTPUT_SIZE / size:.2g}")
+        draft.choose(reason, output_gain=gain)
 
 
 def pretraining_obstacle(model: keras.Model) -> str | None:

@@ -16,7 +16,7 @@ from hinton_recipes.inspection import (
 )
 from hinton_recipes.inspection.graph import check_built, graph_of
 from hinton_recipes.models import compiling, output_head
-from hinton_recipes.planning import own_outputs
+from hinton_recipes.planning import defaults, own_outputs
 from hinton_recipes.training import calibration
 
 
@@ -50,7 +50,7 @@ def calibrate(
     inputs, loss = model_inputs.like(rows.first[0]), compiled.loss_of(model)
     columns = output_head.output_columns(model, inputs)
     activation = output_layer.activation_of(
-        model, graph_of(model, inputs), rows.sample(4)[0]
+        model, graph_of(model, inputs), rows.sample(defaults.OUTPUT_TEST_ROWS)[0]
     )
     task, reason, described = own_outputs.task_and_targets(
         rows.labels, None, columns, activation, loss
@@ -80,4 +80,5 @@ def calibrate(
             compiling.crossentropy(task, described),
             metrics=list(compiling.DEFAULT_METRICS[task]),
         )
+        calibrated.optimizer.build(calibrated.trainable_variables)  # For saving.
     return calibrated

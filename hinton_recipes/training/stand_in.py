@@ -4,24 +4,32 @@ from typing import Any
 
 import keras
 
+from hinton_recipes.models.parts import ModelParts
+
 _FORWARDED = (
     *("input", "inputs", "input_shape", "output", "outputs", "output_shape"),
-    *("layers", "get_layer", "summary", "to_json", "export"),
-    *("get_weights", "set_weights", "save", "save_weights", "load_weights"),
+    *("layers", "get_layer", "summary", "to_json", "get_weights", "set_weights"),
 )
+_STORING = ("save", "save_weights", "load_weights", "export")
 
 
 class StandIn(keras.Model):
-    """A model whose layers, weights and files are those of `inner_model`."""
+    """A model whose layers, weights and files are those of `parts.model`."""
 
-    def __init__(self, inner_model: keras.Model) -> None:
-        super().__init__(name=inner_model.name, dtype="float32", autocast=False)
-        self.inner_model = inner_model
+    def __init__(self, parts: ModelParts) -> None:
+        super().__init__(name=parts.model.name, dtype="float32", autocast=False)
+        self.inner_model, self._parts = parts.model, parts
 
 
 def _forwarded(name: str) -> Any:
+    def store(self: StandIn, *args: Any, **kwargs: Any) -> Any:
+        with self._parts.as_stored():
+            return getattr(self.inner_model, name)(*args, **kwargs)
+
+    if name in _STORING:
+        return store
     return property(lambda self: getattr(self.inner_model, name))
 
 
-for _name in _FORWARDED:
+for _name in (*_FORWARDED, *_STORING):
     setattr(StandIn, _name, _forwarded(_name))

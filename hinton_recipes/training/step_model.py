@@ -25,8 +25,8 @@ class TrainingStepModel(StandIn):
     """
 
     def __init__(self, parts: ModelParts, plan: Plan, objective: Objective) -> None:
-        super().__init__(parts.model)
-        self._parts, self._plan = parts, plan
+        super().__init__(parts)
+        self._plan = plan
         self._helpers = list(parts.helpers)
         self._form = objective.loss.form if objective.reads_outputs else None
         self._ramp = self.add_weight((), "zeros", trainable=False, name="ramp")

@@ -34,6 +34,14 @@ def is_endless(x: Any) -> bool:
     return is_dataset(x) and _length(x) == _INFINITE
 
 
+def may_differ_in_length(x: Any) -> bool:
+    """Returns whether `x` is a `tf.data.Dataset` that leaves its rows' length open."""
+    if not backend.is_tf_dataset(x):
+        return False
+    shape = tree.flatten(x.element_spec)[0].shape
+    return (shape.rank or 0) > 1 and shape[1] is None
+
+
 def enough(x: Any, steps: int | None = None) -> int | None:
     """Returns the `steps` to read of `x` where a sample will do, if it is endless."""
     return (steps or _ENOUGH_BATCHES) if is_endless(x) else None
