@@ -111,6 +111,19 @@ def test_the_users_own_object_is_calibrated_too(last):
     assert not predict(model, x)[:, 2:].any()
 
 
+def test_calibration_is_not_folded_through_an_activation_of_the_users_own():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(6000, 6))
+    truth = 1 / (1 + np.exp(2 - 3 * x[:, 0]))
+    mine = mlp(layers.Dense(2, lambda z: keras.ops.softmax(4 * z)))
+    changes = {"label_smoothing": 0.5, "epochs": 10, "learning_rate": 0.005}
+
+    model = short(mine, x, rng.random(6000) < truth, changes=changes)
+
+    assert model.layers[-1].factor.numpy().min() > 1.5
+    assert predict(model, x)[:, 1].mean() == pytest.approx(truth.mean(), abs=0.02)
+
+
 def over_a_trained_base():
     base = mlp()
     base.compile("adam", SPARSE)

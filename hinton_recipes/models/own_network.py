@@ -42,14 +42,15 @@ class OwnParts(ModelParts):
             self.helpers = [stacks.own_augmentation(plan.augment)]
         elif plan.augment:
             self.helpers = [layers.RandomShift(self._own.shifts, Seeds(plan.seed)())]
-        call = output_layer.plain_dense(graph_of(network, self._inputs))
+        graph = graph_of(network, self._inputs)
+        call = output_layer.plain_dense(graph)
         self._dense = call.layer if call else None
         self._is_fresh = bool(call) and not is_trained(self._dense)
         same = "sigmoid" if self.head.is_binary else self.head.activation.__name__
-        # Whether the head's work can be moved into the output layer's weights.
-        self._folds = call and (
-            plan.scale_targets or self._own.activation in ("linear", same)
-        )
+        # Whether the head's work can be moved into the output layer's weights. The
+        # plan's activation may be one that the layer only behaves like.
+        activation = output_layer.find(graph).activation if graph else None
+        self._folds = call and (plan.scale_targets or activation in ("linear", same))
         if plan.scale_targets and self._is_fresh:
             scale, mean = np.array([plan.targets.scale, plan.targets.mean])
             if self._own.activation == "relu":  # No shift passes through it.
