@@ -12,6 +12,7 @@ from hinton_recipes.auditing import signals
 from hinton_recipes.auditing.report import Finding, Report
 from hinton_recipes.auditing.subject import Subject, listed
 from hinton_recipes.data import modality
+from hinton_recipes.inspection import compiled
 from hinton_recipes.inspection.graph import all_layers, has_kernel
 from hinton_recipes.inspection.hidden_layers import dropout_rate
 
@@ -30,7 +31,7 @@ PENALTIES = tuple(
 
 def weight_decay(model: keras.Model) -> float | None:
     """Returns the weight decay of the optimizer that `model` was compiled with."""
-    optimizer = getattr(model, "optimizer", None)
+    optimizer = compiled.optimizer_of(model)
     return optimizer and _optimizers.inner(optimizer).weight_decay
 
 

@@ -39,10 +39,7 @@ def mismatch(subject: Subject) -> Mismatch | None:
     found = output_layer.find(graph) if graph else output_layer.OutputLayer()
     activation = output_layer.activation_of(model, graph, x)
     loss, y = compiled.loss_of(model), subject.rows.labels
-    name, is_regression = (
-        loss_functions.loss_name(loss),
-        loss_functions.is_for_regression(loss),
-    )
+    is_regression = loss_functions.is_for_regression(loss)
     last = found.activated or found.layer
     over_units = getattr(found.activated, "axis", -1) == -1
     if activation == "softmax" and outputs[0].shape[-1] == 1 and over_units:
@@ -55,8 +52,7 @@ def mismatch(subject: Subject) -> Mismatch | None:
             last,
         )
     if loss is not None and (misreading := loss_functions.misreading(loss, activation)):
-        wanted = "sigmoid" if name.startswith("binary") else "softmax"
-        return Mismatch(*misreading, wanted, last)
+        return Mismatch(*misreading, loss_functions.activation_for(loss), last)
     if activation == "relu" and loss_functions.takes_logits(loss):
         return Mismatch(
             "The logits pass a ReLU, so a class that falls below zero never recovers.",

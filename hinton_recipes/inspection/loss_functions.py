@@ -78,6 +78,11 @@ def is_for_regression(loss: Any) -> bool:
     return loss_name(loss).startswith(("mean_", "huber", "log_cosh", "poisson"))
 
 
+def activation_for(loss: Any) -> str:
+    """Returns the activation that gives a cross-entropy its probabilities."""
+    return "sigmoid" if loss_name(loss).startswith("binary") else "softmax"
+
+
 def misreading(loss: Any, activation: str) -> tuple[str, str] | None:
     """Returns how `loss` misreads outputs that have `activation`, and the remedy."""
     name, is_stock = loss_name(loss), loss.__module__.startswith("keras.")
@@ -86,7 +91,7 @@ def misreading(loss: Any, activation: str) -> tuple[str, str] | None:
         return None
     if activation in ("softmax", "sigmoid"):
         return None
-    wanted = "sigmoid" if name.startswith("binary") else "softmax"
+    wanted = activation_for(loss)
     return (
         f"The compiled loss, {name}, takes probabilities, but the model's outputs are "
         f"{activation}.",

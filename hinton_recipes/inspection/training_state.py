@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from keras import initializers, ops
 
+from hinton_recipes.inspection import compiled
 from hinton_recipes.inspection.graph import all_layers
 
 _CONSTANTS = (initializers.Zeros, initializers.Ones, initializers.Constant)
@@ -58,7 +59,7 @@ def is_trained(model: keras.Layer) -> bool:
     enough. Biases and normalization start at constants, which any step changes. A
     layer without them is known by weights that have outgrown their initializer.
     """
-    optimizer = getattr(model, "optimizer", None)
+    optimizer = compiled.optimizer_of(model)
     if optimizer is not None and optimizer.iterations.numpy():
         return True
     return any(layer.trainable and _has_moved(layer) for layer in all_layers(model))

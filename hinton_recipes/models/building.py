@@ -22,14 +22,14 @@ def compiled_parts(
     The user's network is copied, unless it is to be trained `in_place`.
     """
     parts: ModelParts
-    objective, theirs = (
-        compiling.objective(plan, loss, metrics),
-        plan.for_model(None).model,
-    )
+    objective = compiling.objective(plan, loss, metrics)
+    theirs = plan.for_model(None).model
     if plan.own_network and theirs is not None:
         inputs = plan.own_network.inputs_of(theirs)
         parts = OwnParts(theirs if in_place else copying.copy_of(theirs, inputs), plan)
-        objective = compiling.with_compiled(theirs, parts.head, plan, loss, metrics)
+        objective = compiling.with_compiled(
+            objective, theirs, parts.head, plan, has_metrics=metrics is not None
+        )
     else:
         parts = from_plan.network(plan)
     # The optimizer is left unbuilt, so that users can still freeze layers.

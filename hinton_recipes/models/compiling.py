@@ -82,15 +82,19 @@ def _kept_metric(metric: Any, form: str | None) -> Any:
 
 
 def with_compiled(
-    network: keras.Model, head: Calibration, plan: Plan, loss: Any, metrics: Any
+    found: Objective,
+    network: keras.Model,
+    head: Calibration,
+    plan: Plan,
+    has_metrics: bool,
 ) -> Objective:
-    """Returns `objective`, with what `network` was compiled with as the defaults."""
-    found, form = objective(plan, loss, metrics), head.input_form
+    """Returns `found`, with what `network` was compiled with for its defaults."""
+    form = head.input_form
     theirs = compiled.loss_of(network)
     is_usual = (
         loss_functions.is_plain_crossentropy(theirs) and plan.task != "regression"
     )
-    if loss is None and theirs is not None and not is_usual:
+    if not found.is_own and theirs is not None and not is_usual:
         found = found._replace(
             loss=NetworkLoss(theirs, form) if form else theirs, is_own=True
         )
@@ -101,6 +105,6 @@ def with_compiled(
             network, 1 if numbered else head.columns, head.columns
         )
     )
-    if metrics is None and (plain or weighted):
+    if not has_metrics and (plain or weighted):
         found = found._replace(metrics=plain, weighted_metrics=weighted or None)
     return found

@@ -15,7 +15,6 @@ __all__ = [
     "Forecast",
     "Frontend",
     "Series",
-    "Sound",
     "for_input",
     "of",
 ]
