@@ -14,13 +14,40 @@ def realmlp(x, y, x_test, task):
     x, x_test = pd.DataFrame(x), pd.DataFrame(x_test)
     text = x.columns.difference(x.select_dtypes("number").columns)
     x, x_test = (f.astype(dict.fromkeys(text, "category")) for f in (x, x_test))
-    is_regression = task == "regression"
-    kind = "Regressor" if is_regression else "Classifier"
+    kind = "Regressor" if task == "regression" else "Classifier"
     model = getattr(pytabkit, f"RealMLP_TD_{kind}")(random_state=0, n_threads=1)
+    return _fitted(model, x, y, x_test, task)
+
+
+def _fitted(model, x, y, x_test, task, **options):
+    """Returns a model's predictions, and the CPU time of all its threads."""
     start = time.process_time()
-    model.fit(x, y)
+    model.fit(x, y, **options)
     seconds = time.process_time() - start
-    return (model.predict if is_regression else model.predict_proba)(x_test), seconds
+    predict = model.predict if task == "regression" else model.predict_proba
+    return predict(x_test), seconds
+
+
+def catboost(x, y, x_test, task):
+    """`pip install catboost`. Text columns are its categories."""
+    import catboost
+    import pandas as pd
+
+    x, x_test = pd.DataFrame(x), pd.DataFrame(x_test)
+    text = list(x.select_dtypes(exclude="number"))
+    x, x_test = (f.fillna(dict.fromkeys(text, "")) for f in (x, x_test))
+    kind = "Regressor" if task == "regression" else "Classifier"
+    model = getattr(catboost, f"CatBoost{kind}")(verbose=0)
+    return _fitted(model, x, y, x_test, task, cat_features=text)
+
+
+def skrub(x, y, x_test, task):
+    """`pip install skrub`."""
+    import pandas as pd
+    import skrub
+
+    model = skrub.tabular_pipeline(task)
+    return _fitted(model, pd.DataFrame(x), y, pd.DataFrame(x_test), task)
 
 
 def autokeras(x, y, x_test):

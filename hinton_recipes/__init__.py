@@ -6,6 +6,7 @@ import typing
 from hinton_recipes import callbacks, initializers, layers, models
 from hinton_recipes.auditing import audit, repair
 from hinton_recipes.models.building import build
+from hinton_recipes.models.encoding_model import class_names
 from hinton_recipes.monte_carlo import mc_predict
 from hinton_recipes.plans import Plan
 from hinton_recipes.pretraining import pretrain
@@ -24,6 +25,7 @@ __all__ = [
     "build",
     "calibrate",
     "callbacks",
+    "class_names",
     "compare",
     "distribute",
     "estimators",

@@ -10,6 +10,7 @@ import numpy as np
 from hinton_recipes import _checks, backend, planning
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.backend import replicas
+from hinton_recipes.data import encoding as encodings
 from hinton_recipes.data import sources, splitting, targets
 from hinton_recipes.inspection.probe import Probe, read_rows
 from hinton_recipes.models import building
@@ -157,10 +158,15 @@ def compare(
     _checks.count("folds", folds, minimum=2)
     _checks.verbosity(verbose)
     audio = planned.get("sample_rate") is not None
-    labeled, unlabeled, _ = run_data.read(x, y, unlabeled, model=model, audio=audio)
+    planned |= {"effort": effort, "split": split, "model": model}
+    encoded_by = encodings.folds_for(x, groups, split)
+    encoding = run_data.encoding_for(x, y, [unlabeled], encoded_by, None, planned)
+    labeled, unlabeled, _ = run_data.read(
+        x, y, unlabeled, encoding=encoding, folds=encoded_by, model=model, audio=audio
+    )
     if unlabeled is None:
         raise ValueError("`compare` needs `unlabeled=` rows. Received: none.")
-    planned |= {"effort": effort, "split": split, "model": model}
+    planned["encoding"] = encoding
     whole = planning.make_plan(labeled, unlabeled, groups=groups, **planned)
     if len(_ways(whole, whole)) == 1:
         raise ValueError(f"No use of unlabelled rows applies to this model.\n{whole}")

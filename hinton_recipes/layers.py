@@ -22,7 +22,7 @@ MOMENTUM = 0.9
 _WAVES = 8
 # Adam moves every weight at one pace. These weights count so many times over.
 _FREQUENCY_PACE = 25
-_GAIN_PACE = 10
+GAIN_PACE = 10
 
 
 @_register
@@ -33,6 +33,9 @@ class Dropout(keras.layers.Dropout):
     1/256. The arguments are those of `keras.layers.Dropout`.
     """
 
+    def _rates(self) -> np.ndarray:
+        return np.array(self.rate)
+
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         if not training or self.rate == 0:
             return inputs
@@ -40,9 +43,12 @@ class Dropout(keras.layers.Dropout):
         if self.noise_shape is not None:
             pairs = zip(self.noise_shape[::-1], shape[::-1], strict=False)
             shape = [size or full for size, full in pairs][::-1]
-        dropped = min(max(round(self.rate * 256), 1), 255)
-        kept = backend.random_bytes(shape, self.seed_generator) >= dropped
-        return inputs * (ops.cast(kept, inputs.dtype) * (256 / (256 - dropped)))
+        dropped = np.clip(np.round(self._rates() * 256), self._rates() > 0, 255)
+        kept = backend.random_bytes(shape, self.seed_generator) >= dropped.astype(
+            "uint8"
+        )
+        factor = ops.cast(256 / (256 - dropped), inputs.dtype)
+        return inputs * (ops.cast(kept, inputs.dtype) * factor)
 
 
 @_register
@@ -84,6 +90,8 @@ class Standardize(keras.layers.Layer):
         scale: Likewise.
         clip: If given, outputs bend smoothly so as never to pass this size.
         flagged: Columns that get a further 0/1 column saying "was missing".
+        low: If given, each column's least value. Any below it count as that.
+        high: Likewise, the greatest.
     """
 
     def __init__(
@@ -92,6 +100,8 @@ class Standardize(keras.layers.Layer):
         scale: Sequence[float],
         clip: float | None = None,
         flagged: Sequence[int] = (),
+        low: Sequence[float] = (),
+        high: Sequence[float] = (),
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})
@@ -99,10 +109,13 @@ class Standardize(keras.layers.Layer):
         self.scale = np.asarray(scale, "float32")
         self.clip = clip
         self.flagged = np.asarray(flagged, "int32")
+        self.low, self.high = np.array([low, high], "float32")
 
     def call(self, inputs: Tensor) -> Tensor:
         inputs = ops.cast(inputs, "float32")
         missing = ops.isnan(inputs)
+        if self.low.size:
+            inputs = ops.minimum(ops.maximum(inputs, self.low), self.high)
         x = ops.where(missing, 0.0, (inputs - self.center) / self.scale)
         if self.clip is not None:
             x = ops.clip(x, -1e9, 1e9)  # Its square must fit in float32.
@@ -122,6 +135,8 @@ class Standardize(keras.layers.Layer):
             "scale": self.scale.tolist(),
             "clip": self.clip,
             "flagged": self.flagged.tolist(),
+            "low": self.low.tolist(),
+            "high": self.high.tolist(),
         }
 
 
@@ -168,7 +183,7 @@ class PeriodicFeatures(keras.layers.Layer):
         )
 
     def call(self, inputs: Tensor) -> Tensor:
-        gain = 1 + _GAIN_PACE * self.gain
+        gain = 1 + GAIN_PACE * self.gain
         if not self.columns.size:
             return inputs * gain
         x = ops.take(inputs, self.columns, axis=1)[:, :, None]

@@ -12,7 +12,7 @@ from keras import ops, tree
 from hinton_recipes import _checks, layers
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.backend import Tensor, replicas
-from hinton_recipes.data import sources
+from hinton_recipes.data import encoding, sources
 from hinton_recipes.inspection import model_inputs
 from hinton_recipes.inspection.graph import (
     Graph,
@@ -167,4 +167,4 @@ def mc_predict(
         return sources.pick(sampler.predict_on_batch(full[0]), slice(count))
 
     mean, std = sources.join(map(predict, sources.rebatch(rows.chunks(), size)))
-    return mean, std
+    return encoding.of(model).labels.restored(mean), std

@@ -9,15 +9,19 @@ import numpy as np
 from keras import tree
 
 from hinton_recipes import _checks, rules
+from hinton_recipes.data.encoding import Encoding
 from hinton_recipes.data.named import Layout
-from hinton_recipes.data.statistics.columns import Scaling
+from hinton_recipes.data.statistics.columns import Bins, Scaling
 from hinton_recipes.data.statistics.forecasts import LinearForecast
 from hinton_recipes.data.targets import Targets
 from hinton_recipes.inspection.network_record import OwnNetwork
 
 FORMAT_VERSION = 2
-# Only a plan for the user's network needs these. Others are written as version 1.
-_SINCE_VERSION_2 = {"own_network", "kept", "output_gain", "scale_targets"}
+# A plan that leaves all these at their defaults is written as version 1.
+_SINCE_VERSION_2 = (
+    *("own_network", "kept", "output_gain", "scale_targets", "encoding"),
+    *("target_range", "bins", "members", "folds"),
+)
 
 
 def _frozen(value: Any) -> Any:
@@ -32,7 +36,31 @@ _RECORDS = {
     "targets": Targets,
     "forecast": LinearForecast,
     "own_network": OwnNetwork,
+    "bins": Bins,
 }
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Member:
+    """One kind of member of a table's model.
+
+    Attributes:
+        dropout: The rate after each hidden layer.
+        bin_scale: The size at which it reads the columns' bins. The smaller it is, the
+            smoother the functions that it learns first.
+        is_linear: Whether it has no hidden layer.
+        log_link: Whether it learns the logarithm of the target's mean.
+    """
+
+    dropout: float = 0.0
+    bin_scale: float = 1.0
+    is_linear: bool = False
+    log_link: bool = False
+
+    def __repr__(self) -> str:
+        name = "linear" if self.is_linear else f"dropout {self.dropout:g}"
+        name += ", smooth" * (self.bin_scale < 1 and not self.is_linear)
+        return f"<{name}{', log link' * self.log_link}>"
 
 
 @dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
@@ -49,6 +77,8 @@ class DataSpec:
     num_unlabeled: int = 0
     targets: Targets
     scaling: Scaling
+    encoding: Encoding | None = None
+    target_range: tuple[tuple[float, ...], ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
@@ -59,6 +89,9 @@ class NetworkSpec:
     forecast: LinearForecast | None = None
     periodic_columns: tuple[int, ...] = ()
     periodic_features: int = 0
+    bins: Bins | None = None
+    members: tuple[Member, ...] = ()
+    folds: int = 1
     filters: tuple[int, ...] = ()
     convolutions: int = 1
     units: tuple[int, ...] = (256,) * rules.MIN_HIDDEN_LAYERS
@@ -111,11 +144,18 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         num_unlabeled: Unlabelled rows.
         targets: The classes' shares, or the targets' means and scales.
         scaling: How inputs are centred and scaled.
+        encoding: How a table's columns and the labels' names become numbers.
+        target_range: The least and the greatest value of each target, if wild ones
+            beyond them are to count as those.
         own_network: For `model=`, what was found of that network. The attributes
             from here to `max_norm`, but for `augment`, then do not apply.
         forecast: For series regression, the linear fit that the network corrects.
         periodic_columns: The columns of a table that get `periodic_features`.
         periodic_features: Learned sums of cosines for each of those.
+        bins: The piecewise-linear bins of a table's columns.
+        members: The kinds of network, and then of linear model, that a table's model
+            trains side by side. With none it is one plain network.
+        folds: How many members there are of each kind. Each holds out other rows.
         augment: `True` for small shifts, `False`, or a layer of your own, which
             sees raw inputs with a channel axis, or for audio the log-mel frames.
         filters: Of each convolution stage.
@@ -123,7 +163,8 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         units: Of each hidden dense layer.
         positive_weights: Whether layers that read ReLUs start from `HePositive`.
         input_dropout: The dropout rate before the first dense layer.
-        dropout: The rate after each hidden dense layer.
+        dropout: The rate after each hidden dense layer. Members have rates of their
+            own, and replacing this one replaces them all.
         max_norm: If given, the longest that a unit's weight vector may grow.
         kept: Which of its loss, metrics and optimizer the user's network brings.
         output_gain: What the kernel of its output layer is multiplied by at the
@@ -144,7 +185,8 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         unlabeled_batch_size: Unlabelled rows in a step, for `consistency`.
         epochs: How many times to train for `rows_per_epoch` and then validate.
         rows_per_epoch: Several passes over small data, part of one over large.
-        validation_fraction: The share held out, if there is no `validation_data`.
+        validation_fraction: The share held out, by each member if there are several,
+            unless there is `validation_data`.
         split: `"shuffled"`, `"ordered"` or `"groups"`.
         seed: Makes building and training repeatable.
         reasons: Why each choice was made, by attribute name.
@@ -172,9 +214,11 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
             _checks.number("learning_rate", self.learning_rate, zero=bool(own))
         _checks.count("periodic_features", self.periodic_features, minimum=0)
         _checks.count("seed", self.seed or 0, minimum=0)
+        if self.members:
+            self._check_members()
         for name in (
             *("convolutions", "pretrain_steps", "epochs", "rows_per_epoch"),
-            *("batch_size", "unlabeled_batch_size"),
+            *("batch_size", "unlabeled_batch_size", "folds"),
         ):
             _checks.count(name, getattr(self, name))
         for name in ("input_dropout", "dropout", "label_smoothing"):
@@ -198,6 +242,31 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         if own and own.noisy_input is None and self.adversarial_step:
             raise ValueError("`adversarial_step` cannot move ids or text.")
 
+    def _check_members(self) -> None:
+        kinds = [kind for kind in self.members if isinstance(kind, Member)]
+        networks_first = tuple(sorted(kinds, key=lambda kind: kind.is_linear))
+        if (
+            self.modality != "table"
+            or networks_first != self.members
+            or kinds[0].is_linear
+        ):
+            raise ValueError(
+                "`members` is for tables, and must hold one or more networks, and "
+                f"then any linear models. Received: {self.members}."
+            )
+        for kind in self.members:
+            _checks.number("dropout", kind.dropout, below=1)
+
+    @property
+    def categories(self) -> tuple[tuple[int, int], ...]:
+        """For each input that is a category's code, its position and its levels."""
+        return self.encoding.categories if self.encoding else ()
+
+    @property
+    def networks(self) -> int:
+        """How many networks the model holds."""
+        return self.folds * sum(not kind.is_linear for kind in self.members) or 1
+
     def replace(self, **changes: Any) -> "Plan":
         """Returns a copy with these attributes changed, and no others.
 
@@ -205,7 +274,7 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         """
         described = {"task", "modality", "effort", "sample_rate"}
         described |= {"input_shape", "input_layout", "own_network", "kept", "model"}
-        described |= {"scale_targets"}
+        described |= {"scale_targets", "encoding"}
         if self.own_network and (fixed := set(changes) & _NETWORK_FIELDS):
             raise ValueError(
                 f"This plan is for your own network, so {sorted(fixed)} cannot be "
@@ -220,6 +289,13 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
                 )
             _checks.one_of("The attribute", name, free)
         reasons = {**self.reasons, **dict.fromkeys(changes, "set by you")}
+        if "dropout" in changes and "members" not in changes:
+            changes["members"] = [
+                kind
+                if kind.is_linear
+                else dataclasses.replace(kind, dropout=changes["dropout"])
+                for kind in self.members
+            ]
         return dataclasses.replace(self, **changes, reasons=reasons)
 
     def for_model(self, model: keras.Model | None) -> "Plan":
@@ -243,9 +319,15 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         del config["model"]
         for name in _RECORDS:
             config[name] = config[name] and vars(config[name]).copy()
-        if self.own_network is None:
+        config["members"] = [vars(kind).copy() for kind in self.members]
+        config["encoding"] = self.encoding and self.encoding.to_json()
+        is_old = all(
+            getattr(self, name) == getattr(Plan, name) for name in _SINCE_VERSION_2
+        )
+        if is_old and not self.scaling.low:
             config = {k: v for k, v in config.items() if k not in _SINCE_VERSION_2}
             config["format_version"] = 1
+            del config["scaling"]["low"], config["scaling"]["high"]
         if isinstance(self.augment, keras.Layer):
             config["augment"] = keras.saving.serialize_keras_object(self.augment)
         return tree.map_structure(lambda value: value, config)
@@ -265,6 +347,9 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
                 fields[name] = record(
                     **{k: _frozen(v) for k, v in fields[name].items()}
                 )
+        fields["members"] = [Member(**kind) for kind in fields.get("members", ())]
+        if fields.get("encoding"):
+            fields["encoding"] = Encoding.from_json(fields["encoding"])
         if isinstance(fields["augment"], Mapping):
             fields["augment"] = keras.saving.deserialize_keras_object(fields["augment"])
         return cls(**fields)
@@ -275,6 +360,7 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
             if self.reasons.get(name):
                 shown = value.name if isinstance(value, keras.Layer) else str(value)
                 shown = ", ".join(value) or "nothing" if name == "kept" else shown
+                shown = f"{len(value)} kinds" if name == "members" else shown
                 lines.append(f"  {name:<21}{shown:<17} {self.reasons[name]}")
         return "\n".join(lines)
 

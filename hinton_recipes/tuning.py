@@ -9,6 +9,7 @@ import keras_tuner
 
 from hinton_recipes import _checks, rules
 from hinton_recipes.backend import replicas
+from hinton_recipes.data import encoding
 from hinton_recipes.inspection import compiled
 from hinton_recipes.models import building, compiling, stacks
 from hinton_recipes.models.compiling import Objective
@@ -30,7 +31,7 @@ def _units(hp: Any, plan: Plan) -> tuple[int, ...]:
     depth, width = len(plan.units), plan.units[0]
     inputs, outputs = architecture.dense_inputs(plan), len(plan.targets.mean)
     parameters = rules.min_parameters(plan.num_examples, plan.effort)
-    narrowest = stacks.width_for(parameters, inputs, outputs, depth)
+    narrowest = stacks.width_for(parameters / plan.networks, inputs, outputs, depth)
     widths = [size for size in (width // 2, width * 2) if size >= min(narrowest, width)]
     chosen = (
         _choice(hp, "depth", depth, (depth + 1, depth + 2)),
@@ -223,12 +224,14 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         with replicas.scope_of(model):
             rows = run_data.read(
                 *(x, y, unlabeled, validation_data),
+                encoding=plan.encoding,
+                folds=encoding.folds_for(x, groups, plan.split),
                 sample_weight=sample_weight,
                 model=plan.model,
                 audio=plan.modality == "audio",
                 steps=steps_per_epoch,
             )
-            data = run_data.gather(plan, rows, groups, class_weight)
+            data = run_data.gather(plan, rows, groups, class_weight, own_folds=False)
             if tuner and not data.validation and "val_" in tuner.oracle.objective.name:
                 raise keras_tuner.errors.FatalValueError(
                     "This plan holds no rows out, so trials cannot be scored. Pass "

@@ -39,6 +39,19 @@ def tones(rows=64, samples=1600, seed=0):
     return (waves * rng.uniform(2000, 20000, (rows, 1))).astype("int16"), y
 
 
+def fruit(rows=120):
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            "size": rng.integers(0, 4000, rows) / 4,
+            "colour": rng.choice(["red", "green", "blue"], rows),
+            "ripe": rng.random(rows) < 0.5,
+            "picked": pd.Timestamp("2020-01-01")
+            + pd.to_timedelta(rng.integers(0, 900, rows), "D"),
+        }
+    )
+
+
 def every_kind_of_column(rows=1200):
     """The table that the stored estimators were fitted on. It must never change."""
     n = np.arange(rows)
@@ -97,6 +110,7 @@ def small(plan, **changes):
         "units": (32,) * len(plan.units),
         "filters": (8,) * len(plan.filters),
         "convolutions": 1,
+        "folds": min(plan.folds, 2),
     }
     tiny = ({} if plan.own_network else network) | {
         "epochs": 4,

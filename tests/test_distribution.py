@@ -83,12 +83,12 @@ def test_every_stage_compiles_under_xla_in_bfloat16(kind, policy, monkeypatch, t
     policy("mixed_bfloat16")
     fit, seen = keras.Model.fit, []
 
-    def spy(model, batches, **kwargs):
+    def spy(model, batches, *args, **kwargs):
         specs = keras.tree.flatten(batches.element_spec)
         seen.append(
             model.jit_compile and all(s.shape.is_fully_defined() for s in specs)
         )
-        return fit(model, batches, **kwargs)
+        return fit(model, batches, *args, **kwargs)
 
     monkeypatch.setattr(
         fit_adapter, "compile_options", lambda *_: {"jit_compile": True}

@@ -58,8 +58,14 @@ def estimated(x, y):
     return hr.estimators.RecipeClassifier(**options).fit(x, y).predict_proba(x)
 
 
+def planned(x, y):
+    # A DataFrame's plan also holds its columns' names.
+    left_out = dict.fromkeys(("encoding", "reasons", "format_version"))
+    return str(hr.plan(x, y, x).get_config() | left_out)
+
+
 CALLS = {
-    "plan": lambda x, y: str(hr.plan(x, y, x).get_config()),
+    "plan": planned,
     "train": trained,
     "pretrain": pretrained,
     "audit": lambda x, y: str(hr.audit(network(), x, y)),
@@ -127,7 +133,7 @@ BAD_INPUTS = {
     "no values": X[:0],
     "infinities": np.where(X, np.inf, X),
     "toarray": sparse.csr_matrix(X),
-    "hr.estimators": X.astype(str),
+    "must hold numbers": X.astype(str)[:, :, None],
     "one shape": [*X.tolist()[1:], [1.0]],
 }
 KERAS_CALLS = {name: call for name, call in CALLS.items() if name != "estimator"} | {

@@ -69,7 +69,7 @@ def test_there_are_ten_parameters_an_example(shape):
 def test_the_cap_on_parameters_is_stated_when_it_applies():
     x, y = blobs(150_000)
 
-    assert "cap of 1,000,000" in str(hr.plan(x, y, effort="fast"))
+    assert "cap of 555,555" in str(hr.plan(x, y, effort="fast"))
     assert "cap" not in str(hr.plan(x, y))
 
 
@@ -146,7 +146,7 @@ def test_a_few_passes_get_less_noise_and_very_wide_rows_a_lower_rate():
     y = np.tile(y, 6)
 
     fast, standard = (hr.plan(x, y, effort=e) for e in ("fast", "standard"))
-    wide = hr.plan(np.tile(x[:50], 16), y[:50])
+    wide = hr.plan(np.tile(x[:50], 16), y[:50], np.tile(x[50:100], 16))
 
     assert 0 < fast.input_dropout < standard.input_dropout
     assert wide.learning_rate == pytest.approx(standard.learning_rate / 2, rel=0.05)

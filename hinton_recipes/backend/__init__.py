@@ -9,6 +9,7 @@ from hinton_recipes.backend.ops import (
     is_tf_dataset,
     random_bytes,
     to_numpy,
+    traced,
 )
 
 __all__ = [
@@ -20,4 +21,5 @@ __all__ = [
     "is_tf_dataset",
     "random_bytes",
     "to_numpy",
+    "traced",
 ]

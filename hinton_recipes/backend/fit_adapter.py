@@ -28,7 +28,9 @@ def fused_steps(steps: int, epochs: int) -> int:
     return max(n for n in range(1, most + 1) if steps % n == 0)
 
 
-def compile_options(steps: int, epochs: int, dense_parameters: int) -> dict[str, Any]:
+def compile_options(
+    steps: int, epochs: int, dense_parameters: int, member_rows: int = 0
+) -> dict[str, Any]:
     """Returns the `compile` arguments under which training runs fastest.
 
     Args:
@@ -36,12 +38,15 @@ def compile_options(steps: int, epochs: int, dense_parameters: int) -> dict[str,
         epochs: In the run.
         dense_parameters: A dense model's size, or 0 for a convolutional one, which
             XLA slows down on a CPU.
+        member_rows: The rows in a batch, if members run side by side.
     """
     if replicas.count() > 1:
         return {}  # Fused steps crash `fit` under mirrored strategies.
     # XLA fuses Adam's passes over the weights. That pays for compiling only if they
     # are too many for the processor's cache, and the run is long.
     worth_compiling = (dense_parameters - 7e5) * steps * epochs > 5e8
+    # It also spares members the transposes around their batched products.
+    worth_compiling |= dense_parameters * member_rows * steps * epochs > 3e10
     return {
         "steps_per_execution": fused_steps(steps, epochs),
         "jit_compile": worth_compiling or "auto",
@@ -99,6 +104,8 @@ def _dataset(
         return tf.data.Dataset.from_tensors(ticket).repeat(count).map(item)
 
     options = tf.data.Options()
+    # Its thread naps for ever longer, and the end of `fit` waits for it to wake.
+    options.autotune.enabled = False
     # Each worker takes its own part of every batch.
     shard = tf.data.experimental.AutoShardPolicy.DATA
     options.experimental_distribute.auto_shard_policy = shard

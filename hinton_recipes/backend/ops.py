@@ -65,6 +65,16 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return tf.function(function, autograph=False) if TENSORFLOW else function
 
 
+def traced(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
+    """Returns a `function` that reads no variable, traced for arguments like these."""
+    if not TENSORFLOW:
+        import jax
+
+        return jax.jit(function)
+    shapes = tree.map_structure(lambda a: tf.TensorSpec(a.shape, a.dtype), example)
+    return compiled(function).get_concrete_function(*shapes)  # type: ignore[attr-defined]
+
+
 def is_tf_dataset(x: Any) -> bool:
     """Returns whether `x` is a `tf.data.Dataset`, without importing TensorFlow."""
     module = sys.modules.get("tensorflow")

@@ -65,8 +65,8 @@ def as_array(value: Any, name: str, text: bool = False) -> np.ndarray:
         return _as_text(array)
     raise ValueError(
         f"`{name}` must hold numbers, with NaN for missing ones. Received: "
-        f"{example!r}. Encode strings, categories and dates, for example "
-        "by passing them to `hr.estimators.RecipeClassifier` or `RecipeRegressor`."
+        f"{example!r}. For text, categories and dates, give `hr.train` "
+        "a DataFrame."
     )
 
 

@@ -104,3 +104,30 @@ def folds(
         raise ValueError(
             f"There are too few rows or groups for {count} `folds`."
         ) from error
+
+
+def own_folds(
+    count: int,
+    fraction: float,
+    strata: np.ndarray,
+    groups: np.ndarray | None,
+    seed: int,
+) -> np.ndarray:
+    """Returns, for each row and each of `count` members, whether it is held out.
+
+    Each holds out about `fraction` of every class, or of the groups, and never a whole
+    class. Members hold out different rows for as long as there are any.
+
+    >>> own_folds(2, 1 / 4, np.zeros(8), None, seed=0).sum(axis=0)
+    array([2, 2])
+    """
+    rng = np.random.default_rng(seed)
+    if groups is None:
+        order = rng.permutation(len(strata))
+        places = np.argsort(order[np.argsort(strata[order], kind="stable")])
+    else:
+        places = np.unique(groups, return_inverse=True)[1]
+        places = rng.permutation(places.max() + 1)[places]
+    parts = min(max(round(1 / fraction), 2), places.max() + 1)
+    held = places[:, None] % parts == np.arange(count) % parts
+    return np.column_stack([one & np.isin(strata, strata[~one]) for one in held.T])

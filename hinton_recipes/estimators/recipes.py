@@ -11,11 +11,13 @@ import pandas as pd
 from sklearn import base, utils
 from sklearn.utils import multiclass, validation
 
-from hinton_recipes import backend
-from hinton_recipes.data import reading
-from hinton_recipes.estimators import networks, storage
-from hinton_recipes.tables.encoder import TableEncoder, in_order
-from hinton_recipes.training import recipe, run_data
+from hinton_recipes import _checks, backend
+from hinton_recipes.data import encoding, reading
+from hinton_recipes.estimators import intervals, storage
+from hinton_recipes.plans import Member, Plan
+from hinton_recipes.tables import frames
+from hinton_recipes.tables.encoder import TableEncoder
+from hinton_recipes.training import recipe
 
 
 @contextlib.contextmanager
@@ -55,86 +57,111 @@ class _Recipe(base.BaseEstimator):
         with _keeping_global_seed():
             self.__dict__.update(storage.from_data(state))
 
-    def _as_frame(self, X: Any, reset: bool) -> pd.DataFrame:
-        """Returns `X` as a DataFrame, having checked it as scikit-learn does."""
-        if isinstance(X, pd.DataFrame):
+    def _checked(self, X: Any, reset: bool) -> Any:
+        """Returns `X` as a table, having checked it as scikit-learn does."""
+        if frames.has_names(X):
+            X = frames.as_frame(X)
             utils.check_array(np.empty(X.shape, bool), estimator=self)
-            # scikit-learn refuses column names of mixed types.
-            is_mixed = len(set(map(type, X.columns))) > 1
-            frame, X = X, X.rename(columns=str) if is_mixed else X
-        else:
-            cells = np.array(X, object) if isinstance(X, list) else X
-            options = {"dtype": None, "ensure_all_finite": False, "estimator": self}
-            frame = pd.DataFrame(utils.check_array(cells, **options)).infer_objects()
-        validation.validate_data(self, X, reset=reset, skip_check_array=True)
-        return frame
-
-    def _as_in_fit(self, X: Any) -> pd.DataFrame:
-        """Returns `X` with the columns of `fit`: by name, or else by position."""
-        if isinstance(X, pd.DataFrame) and self._by_name:
-            return in_order(X, self._names)
-        return self._as_frame(X, reset=False).set_axis(self._names, axis=1)
-
-    def _fit(self, X: Any, y: np.ndarray, unlabeled: Any, **options: Any) -> Self:
-        frames = [self._as_frame(X, reset=True)]
-        utils.check_consistent_length(frames[0], y)
-        self._by_name: bool = isinstance(X, pd.DataFrame)
-        self._names: list[Any] = list(frames[0].columns)
-        if unlabeled is not None and len(unlabeled):
-            frames.append(self._as_in_fit(unlabeled))
-        # Joining categories of different values would make them plain objects.
-        declared = dict.fromkeys(frames[0].select_dtypes("category"), "category")
-        whole = pd.concat(frames, ignore_index=True).astype(declared)
-        self.encoder_ = TableEncoder(whole)
-        x, u = np.split(self.encoder_.transform(whole), [len(y)])
-        with _keeping_global_seed():
-            self._train(x, y, u, **options)
-        return self
-
-    def _train(
-        self,
-        x: Any,
-        y: Any,
-        unlabeled: Any,
-        groups: Any,
-        sample_weight: Any,
-        class_weight: Any = None,
-    ) -> None:
-        seed = int(utils.check_random_state(self.random_state).randint(2**31 - 1))
-        plan = recipe.plan(
-            x,
-            y,
-            unlabeled,
-            self._task,
-            "table",
-            effort=self.effort,
-            groups=groups,
-            seed=seed,
+            if reset or not self.encoder_.by_name:
+                # scikit-learn refuses column names of mixed types.
+                is_mixed = len(set(map(type, X.columns))) > 1
+                named = X.rename(columns=str) if is_mixed else X
+                validation.validate_data(
+                    self, named, reset=reset, skip_check_array=True
+                )
+            return X
+        cells = np.array(X, object) if isinstance(X, list) else X
+        cells = utils.check_array(
+            cells, dtype=None, ensure_all_finite=False, estimator=self
         )
-        count, plan = networks.share(plan, self.n_networks)
+        validation.validate_data(self, X, reset=reset, skip_check_array=True)
+        return frames.as_frame(cells) if reset else cells
+
+    def _changed(self, plan: Plan) -> Plan:
         names = ("units", "dropout", "learning_rate", "epochs")
         given = {n: getattr(self, n) for n in names if getattr(self, n) is not None}
-        self.plan_ = plan.replace(**(self.plan_changes or {}) | given)
-        rows = run_data.read(x, y, unlabeled, sample_weight=sample_weight)
-        self.model_ = networks.train(
-            self.plan_, count, rows, groups, class_weight, self.verbose
+        if (count := self.n_networks) is not None:
+            _checks.count("n_networks", count)
+            if plan.members or count > 1:
+                plan = plan.replace(
+                    members=plan.members or [Member(plan.dropout)], folds=count
+                )
+        return plan.replace(**(self.plan_changes or {}) | given)
+
+    def _fit(
+        self,
+        X: Any,
+        y: np.ndarray,
+        unlabeled: Any,
+        validation_data: Any,
+        **options: Any,
+    ) -> Self:
+        frame = self._checked(X, reset=True)
+        utils.check_consistent_length(frame, y)
+
+        def like_x(other: Any) -> Any:
+            if frames.has_names(X) and frames.has_names(other):
+                return other
+            return frames.as_frame(other).set_axis(frame.columns, axis=1)
+
+        seed = self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = utils.check_random_state(seed).randint(2**31 - 1)
+        with _keeping_global_seed():
+            self.model_ = recipe.train(
+                frame,
+                y,
+                None if reading.is_empty(unlabeled) else like_x(unlabeled),
+                self._changed,
+                validation_data and (like_x(validation_data[0]), *validation_data[1:]),
+                verbose=self.verbose,
+                task=self._task,
+                modality="table",
+                effort=self.effort,
+                seed=int(seed),
+                **options,
+            )
+        self.plan_, self._held_out = (
+            self.model_.history.plan,
+            self.model_.history.held_out,
         )
+        self.encoder_.by_name = frames.has_names(X)
+        return self
+
+    @property
+    def encoder_(self) -> TableEncoder:
+        return self.model_.encoding.table
 
     def transform_inputs(self, X: Any) -> np.ndarray:
-        """Returns the rows of `X` as the numbers that `model_` takes."""
+        """Returns the rows of `X` as the numbers that the layers of `model_` take."""
         validation.check_is_fitted(self, "model_")
-        return self.encoder_.transform(self._as_in_fit(X))
+        return self.encoder_.transform(self._checked(X, reset=False))
 
     def _predict(self, X: Any) -> np.ndarray:
         x = self.transform_inputs(X)
         chunks = reading.read(x, labeled=False).chunks()
-        return np.vstack([self._outputs(chunk) for (chunk,) in chunks], dtype="float64")
+        found = np.vstack(
+            [self._outputs(chunk) for (chunk,) in chunks], dtype="float64"
+        )
+        return encoding.of(self.model_).labels.restored(found)
 
     def _outputs(self, x: np.ndarray) -> np.ndarray:
         # Rows past the last full block of a matrix product are rounded differently.
         padded = np.pad(x, [(0, -len(x) % 96), (0, 0)])
         # Eagerly, since tracing takes longer than most tables do.
         return backend.to_numpy(self.model_(padded))[: len(x)]
+
+
+def _parts_of(validation_data: Any) -> tuple[Any, ...]:
+    if not isinstance(validation_data, tuple | list) or len(validation_data) not in (
+        2,
+        3,
+    ):
+        raise ValueError(
+            "`validation_data` must be `(X, y)` or `(X, y, sample_weight)`. Received: "
+            f"{type(validation_data).__name__}."
+        )
+    return tuple(validation_data)
 
 
 def _check_targets(y: Any) -> None:
@@ -155,8 +182,8 @@ class RecipeClassifier(base.ClassifierMixin, _Recipe):
 
     Args:
         effort: `"fast"`, `"standard"` or `"best"`.
-        n_networks: How many to train and average. By default four share the
-            effort, unless it is `"fast"`, the table is large or there is pretraining.
+        n_networks: How many of each kind to train and average. By default the effort
+            and the number of rows decide.
         units: The hidden widths. This and the next three replace the plan's.
         dropout: The rate after each hidden layer.
         learning_rate: Adam's peak rate.
@@ -168,8 +195,9 @@ class RecipeClassifier(base.ClassifierMixin, _Recipe):
 
     Attributes:
         classes_: The class names, in the order of `predict_proba`'s columns.
-        model_: The `keras.Model`. It takes what `transform_inputs` returns.
-        plan_: The `hr.Plan` of each network in it.
+        model_: The `keras.Model`, as `hr.train` gives it. It takes tables, and what
+            `transform_inputs` returns.
+        plan_: Its `hr.Plan`.
         encoder_: Its `kinds` say how each column was read.
 
     Example:
@@ -192,6 +220,7 @@ class RecipeClassifier(base.ClassifierMixin, _Recipe):
         *,
         unlabeled: Any = None,
         groups: Any = None,
+        validation_data: Any = None,
     ) -> Self:
         """Trains on `X`, a DataFrame or an array. The rest is as in `hr.train`."""
         _check_targets(y)
@@ -212,8 +241,20 @@ class RecipeClassifier(base.ClassifierMixin, _Recipe):
             weights = {
                 k: weights.get(name, 1.0) for k, name in enumerate(self.classes_)
             }
+        if validation_data is not None:
+            x, given, *rest = _parts_of(validation_data)
+            known = pd.Index(self.classes_).get_indexer(validation.column_or_1d(given))
+            if (known < 0).any():
+                raise ValueError(
+                    f"`validation_data` must hold the classes of `y`: "
+                    f"{self.classes_.tolist()}. "
+                    f"Received: {np.ravel(given)[known.argmin()]!r}."
+                )
+            validation_data = (x, known, *rest)
         options = {"sample_weight": sample_weight, "class_weight": weights}
-        return self._fit(X, labels, unlabeled, groups=groups, **options)
+        self._fit(X, labels, unlabeled, validation_data, groups=groups, **options)
+        self.model_.encoding = self.model_.encoding.with_names(self.classes_.tolist())
+        return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Returns calibrated probabilities, one column for each of `classes_`."""
@@ -243,14 +284,43 @@ class RecipeRegressor(base.RegressorMixin, _Recipe):
         *,
         unlabeled: Any = None,
         groups: Any = None,
+        validation_data: Any = None,
     ) -> Self:
         """Trains on `X`, a DataFrame or an array. The rest is as in `hr.train`."""
         _check_targets(y)
         y = utils.check_array(y, ensure_2d=False, dtype="float64", input_name="y")
         self._row_shape = y.shape[1:]
-        return self._fit(X, y, unlabeled, groups=groups, sample_weight=sample_weight)
+        if validation_data is not None:
+            validation_data = _parts_of(validation_data)
+        options = {"groups": groups, "sample_weight": sample_weight}
+        return self._fit(X, y, unlabeled, validation_data, **options)
 
     def predict(self, X: Any) -> np.ndarray:
         """Returns predictions in the units and the shape of `y`."""
         found = self._predict(X)
         return found.reshape(-1, *self._row_shape)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Returns a lower and an upper bound for each prediction, on the last axis.
+
+        They come from the errors on held-out rows, so they hold for rows like those.
+
+        Args:
+            X: As in `predict`.
+            coverage: The share of rows whose target should lie between the bounds.
+        """
+        _checks.number("coverage", coverage, zero=False, below=1)
+        found = self._predict(X)
+        if getattr(self, "_held_out", None) is None:
+            raise ValueError(
+                "Intervals need held-out rows, and this estimator kept none. Fit it "
+                "again, with `validation_data=` if its plan holds none out."
+            )
+        offset = encoding.of(self.model_).labels.offset or 0
+        held, y = (
+            np.reshape(a, (len(a), -1)) + np.array(offset, float)
+            for a in self._held_out
+        )
+        return intervals.around(found, held, y, coverage).reshape(
+            -1, *self._row_shape, 2
+        )

@@ -3,6 +3,7 @@
 A pickle names no class of ours but the estimator's, so the others are free to move.
 """
 
+import dataclasses
 import json
 import pathlib
 import tempfile
@@ -12,7 +13,6 @@ import keras
 
 from hinton_recipes.estimators import migration
 from hinton_recipes.plans import Plan
-from hinton_recipes.tables.encoder import TableEncoder
 
 FORMAT_VERSION = 2
 
@@ -33,10 +33,10 @@ def _from_bytes(content: bytes) -> keras.Model:
 def to_data(attributes: dict[str, Any]) -> dict[str, Any]:
     """Returns an estimator's attributes in the form that is pickled."""
     state = {**attributes, "format_version": FORMAT_VERSION}
-    for name in {"plan_", "encoder_"} & set(state):
-        state[name] = json.dumps(state[name].get_config())
     if "model_" in state:
-        state["model_"] = _to_bytes(state["model_"])
+        # The model holds the encoding, which may be large.
+        config = state["plan_"].get_config() | {"encoding": None}
+        state |= {"plan_": json.dumps(config), "model_": _to_bytes(state["model_"])}
     return state
 
 
@@ -53,9 +53,8 @@ def from_data(state: dict[str, Any]) -> dict[str, Any]:
         attributes = migration.from_version_1(attributes)
     elif "model_" in attributes:
         attributes["model_"] = _from_bytes(attributes["model_"])
-    if "plan_" in attributes:
-        attributes["plan_"] = Plan.from_config(json.loads(attributes["plan_"]))
-    if "encoder_" in attributes:
-        config = json.loads(attributes["encoder_"])
-        attributes["encoder_"] = TableEncoder.from_config(config, attributes["_names"])
+    if "model_" in attributes:
+        plan = Plan.from_config(json.loads(attributes["plan_"]))
+        encoding = attributes["model_"].encoding
+        attributes["plan_"] = dataclasses.replace(plan, encoding=encoding)
     return attributes

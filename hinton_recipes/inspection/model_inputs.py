@@ -7,7 +7,7 @@ import numpy as np
 from keras import tree
 
 from hinton_recipes import backend
-from hinton_recipes.data import reading
+from hinton_recipes.data import encoding, reading
 from hinton_recipes.data.sources import Mapped, Source
 from hinton_recipes.data.streaming.datasets import is_dataset, may_differ_in_length
 from hinton_recipes.inspection.graph import has_graph, inputs_of
@@ -31,7 +31,7 @@ def _fitted(array: np.ndarray, tensor: Any) -> np.ndarray:
         raise ValueError(
             f"The model's input {tensor.name!r} must hold "
             f"{'text' if takes_text else 'numbers'}. Received: {array.flat[0]!r}. For "
-            "a raw table and no network of your own, see `hr.estimators`."
+            "a raw table, leave out `model=`."
         )
     if "int" in tensor.dtype and array.dtype.kind == "f" and np.isnan(array).any():
         raise ValueError(
@@ -78,8 +78,13 @@ def takes_any_length(inputs: Any) -> bool:
     return not tree.is_nested(inputs) and inputs.shape[1:2] == (None,)
 
 
-def read(model: keras.Model, x: Any, *args: Any, **kwargs: Any) -> Source:
+def read(
+    model: keras.Model, x: Any, y: Any = None, *args: Any, **kwargs: Any
+) -> Source:
     """Returns `x` as `model` takes it. The other arguments are `reading.read`'s."""
+    # Labelled rows may be those that the model's target encodings were fitted on.
+    x, y = encoding.of(model).rows((x, y), None if y is None else "auto")
+    args = (y, *args)
     if isinstance(x, Source) and kwargs.get("labeled") is False:
         x = Mapped(x, lambda rows: rows[:1], whole_rows=True)
     if not has_graph(model):

@@ -5,7 +5,9 @@ from typing import Any
 
 import keras
 
+from hinton_recipes.data import encoding
 from hinton_recipes.inspection.graph import all_layers, has_graph
+from hinton_recipes.models.encoding_model import with_encoding
 
 
 class Copier:
@@ -27,7 +29,7 @@ class Copier:
         if layer in self.copies:
             return self.copies[layer]
         if has_graph(layer):
-            copy = self._clone(layer)
+            copy = with_encoding(self._clone(layer), encoding.of(layer))
             if not layer.trainable:
                 copy.trainable = False
         elif isinstance(layer, keras.layers.Lambda) or hasattr(layer, "get_vocabulary"):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from typing import Any
 
 import keras
@@ -15,7 +14,9 @@ from hinton_recipes.backend import Tensor
 from hinton_recipes.data import named
 from hinton_recipes.data.sources import Source
 from hinton_recipes.inspection.graph import Graph
-from hinton_recipes.models import frontends, stacks
+from hinton_recipes.models import frontends, members, stacks
+from hinton_recipes.models.encoding_model import with_encoding
+from hinton_recipes.models.member_layers import Mixture
 from hinton_recipes.models.output_head import NEVER
 from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.plans import Plan
@@ -38,7 +39,7 @@ class PlannedParts(ModelParts):
     joined: KerasTensor
     features: KerasTensor
     scaled: KerasTensor
-    last: tuple[keras.layers.Dense, KerasTensor]
+    last: tuple[Any, KerasTensor]
 
     def __post_init__(self) -> None:
         self.stores_prefix = self.features is not self.joined
@@ -76,6 +77,26 @@ class PlannedParts(ModelParts):
         stacks.rescale(self.last[0], factor, shift)
 
 
+class MemberParts(PlannedParts):
+    """The parts of a model with members. `outputs` has those of each, before mixing."""
+
+    @property
+    def mixture(self) -> Mixture:
+        return self.last[0]
+
+    def outputs(self, x: Tensor, features: Any, training: bool) -> Tensor:
+        return self.mixture.each(
+            self._run(self.mixture.input, self.scaled, x, training)
+        )
+
+    def predictions(self, outputs: Tensor, x: Tensor) -> Tensor:
+        return self._run(self.model.output, self.last[1], outputs, False)
+
+    def rescale_logits(self, factor: float, shift: np.ndarray) -> None:
+        self.mixture.shares.assign(self.mixture.shares.numpy() * factor)
+        self.mixture.shift.assign(self.mixture.shift.numpy() * factor + shift)
+
+
 def _inputs(plan: Plan, shape: tuple[Any, ...]) -> tuple[Any, KerasTensor]:
     """Returns the model's inputs, and the one tensor of `shape` that they make."""
     if not plan.input_layout:
@@ -99,6 +120,30 @@ def _prior_logits(plan: Plan) -> np.ndarray:
     return np.log(share, out=np.full_like(share, NEVER), where=share > 0)
 
 
+def _one_network(
+    x: KerasTensor, plan: Plan, reads_relu: bool, seeds: Seeds
+) -> tuple[KerasTensor, keras.Layer]:
+    """Returns the last hidden layer's outputs, and the output layer."""
+    x = stacks.dense(
+        x,
+        plan.units,
+        seeds,
+        num_outputs=len(plan.targets.mean),
+        dropout=plan.dropout,
+        max_norm=plan.max_norm,
+        # A unit that passes on one input of thousands would lose most of them.
+        reads_relu=reads_relu and x.shape[-1] <= plan.units[0],
+        positive=plan.positive_weights,
+    )
+    return x, keras.layers.Dense(
+        len(plan.targets.mean),
+        kernel_initializer=stacks.small_weights(x.shape[-1], seeds()),
+        bias_initializer=stacks.constant(_prior_logits(plan)),
+        dtype="float32",
+        name="logits",
+    )
+
+
 def network(plan: Plan) -> PlannedParts:
     """Returns the parts of the uncompiled model of `plan`."""
     seeds, frontend = Seeds(plan.seed), frontends.of(plan)
@@ -109,33 +154,18 @@ def network(plan: Plan) -> PlannedParts:
     x = frontend.arranged(x)
     scaled = layers.Standardize(**vars(plan.scaling), name="scaled")(x)
     x = frontend.learned(scaled, plan, seeds)
-    x = stacks.dense(
-        x,
-        plan.units,
-        seeds,
-        num_outputs=len(plan.targets.mean),
-        dropout=plan.dropout,
-        max_norm=plan.max_norm,
-        # A unit that passes on one input of thousands would lose most of them.
-        reads_relu=frontend.is_convolutional and x.shape[-1] <= plan.units[0],
-        positive=plan.positive_weights,
-    )
-    last = keras.layers.Dense(
-        len(plan.targets.mean),
-        kernel_initializer=keras.initializers.RandomNormal(
-            0, 0.1 / math.sqrt(x.shape[-1]), seeds()
-        ),
-        bias_initializer=stacks.constant(_prior_logits(plan)),
-        dtype="float32",
-        name="logits",
-    )
-    logits = last(x)
+    if plan.members:
+        each = members.side_by_side(x, plan, scaled.shape[-1], seeds)
+        last = members.mixture(plan, _prior_logits(plan), seeds)
+    else:
+        each, last = _one_network(x, plan, frontend.is_convolutional, seeds)
+    logits = last(each)
     if plan.task == "regression":
         outputs = frontend.in_target_units(logits, scaled, plan)
     else:
         name = "softmax" if plan.task == "classification" else "sigmoid"
         outputs = keras.layers.Activation(name, dtype="float32", name="outputs")(logits)
-    model = keras.Model(inputs, outputs, name="recipe")
+    model = with_encoding(keras.Model(inputs, outputs, name="recipe"), plan.encoding)
     features = fixed if frontend.is_costly else joined
-    layout = plan.input_layout
-    return PlannedParts(model, layout, joined, features, scaled, (last, logits))
+    kind = MemberParts if plan.members else PlannedParts
+    return kind(model, plan.input_layout, joined, features, scaled, (last, logits))

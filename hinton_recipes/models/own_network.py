@@ -19,6 +19,7 @@ from hinton_recipes.inspection import output_layer
 from hinton_recipes.inspection.graph import all_layers, graph_of
 from hinton_recipes.inspection.training_state import is_trained
 from hinton_recipes.models import output_head, stacks
+from hinton_recipes.models.encoding_model import with_encoding
 from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.plans import Plan
 
@@ -33,9 +34,10 @@ class OwnParts(ModelParts):
         assert plan.own_network
         self.network, self._own = network, plan.own_network
         self._inputs = self._own.inputs_of(network)
-        self.model, self.head = output_head.attached(
+        model, self.head = output_head.attached(
             network, self._inputs, plan.task, self._own.activation, plan.targets.absent
         )
+        self.model = with_encoding(model, plan.encoding)
         self.noise_scale = np.array(plan.scaling.scale, "float32")
         self._output_gain = plan.output_gain
         if isinstance(plan.augment, keras.Layer):

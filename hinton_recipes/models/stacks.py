@@ -37,6 +37,16 @@ def default_units(inputs: int, outputs: int, num_examples: int) -> tuple[int, ..
     return (width_for(wanted, inputs, outputs, depth),) * depth
 
 
+def weights_in(widths: Sequence[int]) -> int:
+    """Returns how many weights join layers of these widths, from the inputs on."""
+    return sum(map(math.prod, itertools.pairwise(widths)))
+
+
+def small_weights(inputs: int, seed: int) -> keras.initializers.Initializer:
+    """Returns the initializer of an output layer, which starts close to its biases."""
+    return keras.initializers.RandomNormal(0, 0.1 / math.sqrt(inputs), seed)
+
+
 def dense(
     x: KerasTensor,
     units: Sequence[int],
@@ -50,8 +60,7 @@ def dense(
     reads_relu: bool = False,
 ) -> KerasTensor:
     """Applies one Dense and one Dropout layer for each of `units`."""
-    widths = [x.shape[-1], *units, num_outputs]
-    _checks.parameters(sum(map(math.prod, itertools.pairwise(widths))))
+    _checks.parameters(weights_in([x.shape[-1], *units, num_outputs]))
     for number, width in enumerate(units, 1):
         x = keras.layers.Dense(
             width,

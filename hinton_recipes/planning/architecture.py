@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from hinton_recipes import rules
 from hinton_recipes.data.statistics import forecasts
 from hinton_recipes.data.statistics.columns import non_binary_columns
@@ -23,22 +21,26 @@ def flops_per_row(draft: Draft) -> float:
     """Returns the arithmetic of one row's forward and backward pass."""
     inputs, multiplications = frontends.of(draft).cost(draft)
     widths = [inputs, *draft.units, len(draft.targets.mean)]
-    return 6 * (multiplications + np.dot(widths[:-1], widths[1:]))
+    return 6 * (multiplications + stacks.weights_in(widths))
+
+
+def reason_for_units(draft: Draft, wanted: int) -> str:
+    """Returns the reason for layers that have so many parameters or more."""
+    if wanted < rules.MIN_PARAMETERS_PER_EXAMPLE * draft.num_examples:
+        return f"ReLUs; this effort's cap of {wanted:,} parameters applies"
+    return "ReLUs, with ten or more parameters an example"
 
 
 def _choose_units(draft: Draft, least: int, depth: int) -> None:
     wanted = rules.min_parameters(draft.num_examples, draft.effort)
     inputs, outputs = dense_inputs(draft), len(draft.targets.mean)
     width = max(least, stacks.width_for(wanted, inputs, outputs, depth))
-    reason = "ReLUs, with ten or more parameters an example"
-    if wanted < rules.MIN_PARAMETERS_PER_EXAMPLE * draft.num_examples:
-        reason = f"ReLUs; this effort's cap of {wanted:,} parameters applies"
-    draft.choose(reason, units=(width,) * depth)
+    draft.choose(reason_for_units(draft, wanted), units=(width,) * depth)
 
 
 def _table(draft: Draft, data: Description) -> None:
-    size = math.prod(draft.input_shape)
-    columns = non_binary_columns(data.x.reshape(len(data.x), size))
+    x = data.frontend.before_scaling(data.x)
+    size, columns = x.shape[1], non_binary_columns(x)
     is_wide = size >= defaults.WIDE_COLUMNS
     if data.has_few_labels and not is_wide:
         # Otherwise pretraining on two-valued columns measures worse than none.
@@ -91,9 +93,4 @@ def choose(draft: Draft, data: Description, budget: float) -> None:
         _convolutions(draft, data, budget)
     else:
         _table(draft, data)
-    if draft.task == "regression" and not data.frontend.is_convolutional:
-        reason = "signed weights measure better for regression on tables"
-        draft.choose(reason, positive_weights=False)
-    else:
-        reason = "layers that read ReLUs start from HePositive"
-        draft.choose(reason, positive_weights=True)
+    draft.choose("layers that read ReLUs start from HePositive", positive_weights=True)

@@ -92,7 +92,6 @@ SCARCE_LABELS_INPUT_DROPOUT = 0.2
 INPUT_DROPOUT_COLUMNS_RANGE = (20, 50)
 # From columns without stand-ins to redundant ones.
 TABLE_DROPOUT_RANGE = (0.25, 0.1)
-TABLE_REGRESSION_DROPOUT_RANGE = (0.15, 0.1)
 FRONTEND_REGRESSION_DROPOUT = 0.1
 # The three after it go from few labelled rows to many.
 FRONTEND_ROWS_RANGE = (1000, 50_000)
@@ -127,11 +126,6 @@ FEWEST_ROWS = 300
 OVERLAP_PASSES = 20
 UNLABELED_PASS_SHARE = 0.5
 AUDIO_PASS_SHARE = 0.4
-# A rare class's few rows are memorized that much sooner.
-RARE_CLASS_PASS_SHARE = 1 / 3
-# Exact values take many steps to fit: between these rows, up to so many times more.
-REGRESSION_ROWS_RANGE = (200, 4000)
-REGRESSION_MAX_PASS_FACTOR = 4
 WANTED_STEPS = 2000
 LEAST_BATCH = 32
 TABLE_BATCH = 256
@@ -144,10 +138,51 @@ CONVOLUTION_RATE = 4e-3
 # Adam moves a unit further for each input that it has past this many.
 RATE_FAN_IN = 1000
 
-# The networks that an estimator averages, and each one's share of a run's epochs.
-MEMBERS = 4
-MEMBER_EPOCH_SHARE = 0.4
-MEMBERS_MAX_ROWS = 100_000
+
+# A table's members.
+class MemberEffort(NamedTuple):
+    """What one level of effort buys on a table.
+
+    Attributes:
+        networks: Each kind's dropout rate and bin scale.
+        folds: For few rows and for many, by `MEMBER_ROWS_RANGE`.
+        units: The least width.
+        steps: For many rows. Held-out rows stop most runs sooner.
+        epochs: The most times that the members are judged.
+    """
+
+    networks: tuple[tuple[float, float], ...]
+    folds: tuple[int, int]
+    units: int
+    steps: int
+    epochs: int
+
+
+MEMBER_EFFORTS = {
+    "fast": MemberEffort(((0.0, 1.0), (0.1, 0.05)), (4, 2), 96, 320, 10),
+    "standard": MemberEffort(
+        ((0.0, 1.0), (0.02, 0.05), (0.25, 1.0)), (8, 3), 128, 768, 24
+    ),
+    "best": MemberEffort(
+        ((0.0, 1.0), (0.02, 0.05), (0.1, 0.3), (0.3, 1.0)), (10, 4), 192, 2560, 64
+    ),
+}
+MEMBER_ROWS_RANGE = (1000, 8000)
+# The next two go from few rows to many.
+MEMBER_BATCH_RANGE = (128, 256)
+MEMBER_STEP_SHARE_RANGE = (0.6, 1.0)
+# Past the range, the rows of a run grow with this power of the table's.
+MEMBER_RUN_EXPONENT = 0.5
+MEMBER_HELD_OUT_ROWS = 1500
+MEMBER_LEAST_PASSES = 6
+# At the standard width. It falls with the square root of the width.
+MEMBER_RATE = 0.01
+LINEAR_BIN_SCALE = 0.3
+BINS = 16
+# Many columns get fewer bins each, and none if that is under a quarter.
+BIN_BUDGET = 1024
+# Targets of one sign get members with a log link from this skewness on.
+SKEWED = 1.0
 
 # Held-out rows.
 LEAST_ROWS_TO_SPLIT = 50

@@ -45,7 +45,9 @@ class Description:
     def measure(self, frontend: Frontend) -> tuple[Scaling, str]:
         """Returns the scaling, and its reason. The measurements below need it."""
         self.frontend = frontend
-        self._scaling, reason = frontend.scaling(self.x)
+        is_whole = len(self.x) == self.labeled.num_rows
+        chunks = (x for rows in [self.labeled][is_whole:] for x, *_ in rows.chunks())
+        self._scaling, reason = frontend.scaling(self.x, chunks)
         return self._scaling, reason
 
     def drop_foreign_rows(self) -> None:
@@ -56,6 +58,13 @@ class Description:
         others = self.scaled(self.unlabeled.sample(defaults.FOREIGN_TEST_ROWS)[0])
         if neighbours.are_foreign(others, self._scaled_sample):
             self.unlabeled, self.num_unlabeled = None, 0
+
+    def unbend(self) -> Scaling:
+        """Returns a table's scaling without its soft clipping, and measures by it."""
+        self._scaling = columns.unbent(
+            self._scaling, self.frontend.before_scaling(self.x)
+        )
+        return self._scaling
 
     def scaled(self, x: np.ndarray) -> np.ndarray:
         """Returns `x` as the network will see it."""
@@ -80,7 +89,10 @@ class Description:
 
     @property
     def is_redundant(self) -> bool:
-        return self.redundancy_score > defaults.REDUNDANT
+        has_enough = (
+            math.prod(self.shape) > defaults.REDUNDANT * defaults.REDUNDANT_COLUMNS
+        )
+        return has_enough and self.redundancy_score > defaults.REDUNDANT
 
     def _some(self, array: np.ndarray) -> np.ndarray:
         return array[:: (len(array) - 1) // defaults.NEIGHBOUR_ROWS + 1]

@@ -19,9 +19,17 @@ class Draft:
     def limits(self) -> defaults.Effort:
         return defaults.EFFORTS[self.effort]
 
+    @property
+    def categories(self) -> tuple[tuple[int, int], ...]:
+        return self.encoding.categories if self.encoding else ()
+
+    def set(self, **fields: Any) -> None:
+        """Records `fields`, and leaves any reasons as they are."""
+        self._fields |= fields
+
     def choose(self, reason: str, **fields: Any) -> None:
         """Records `fields`. The plan prints the first of them, with `reason`."""
-        self._fields |= fields
+        self.set(**fields)
         self._reasons[next(iter(fields))] = reason
 
     def finish(self) -> Plan:

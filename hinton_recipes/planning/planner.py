@@ -8,10 +8,12 @@ from hinton_recipes import _checks, rules
 from hinton_recipes.backend import replicas
 from hinton_recipes.data import modality as modalities
 from hinton_recipes.data import splitting, targets
+from hinton_recipes.data.encoding import Encoding
 from hinton_recipes.data.sources import Source
 from hinton_recipes.models import frontends
 from hinton_recipes.planning import (
     architecture,
+    members,
     own_network,
     regularization,
     scheduling,
@@ -24,6 +26,7 @@ from hinton_recipes.plans import Plan
 def _draft_for_our_network(
     labeled: Source, unlabeled: Source | None, asked: dict[str, Any], augment: Any
 ) -> Draft:
+    encoding = asked["encoding"]
     task, modality, sample_rate = (
         asked[k] for k in ("task", "modality", "sample_rate")
     )
@@ -32,10 +35,13 @@ def _draft_for_our_network(
         task, reasons["task"] = targets.infer_task(labeled.labels)
     described = targets.describe(labeled.labels, task)
     data = Description(labeled, unlabeled, sample_rate)
-    if modality is None:
+    if modality is None and encoding and encoding.table and encoding.table.features:
+        modality, reasons["modality"] = "table", "columns with names"
+    elif modality is None:
         modality, reasons["modality"] = modalities.infer(data.x, sample_rate)
+    categories = encoding.categories if encoding else ()
     frontend = frontends.for_input(
-        modality, data.shape, sample_rate, task == "regression"
+        modality, data.shape, sample_rate, task == "regression", categories
     )
     scaling, reasons["scaling"] = data.measure(frontend)
     draft = Draft(
@@ -49,9 +55,15 @@ def _draft_for_our_network(
         scaling=scaling,
     )
     data.drop_foreign_rows()
-    architecture.choose(draft, data, scheduling.budget(draft, data))
-    regularization.choose(draft, data, augment)
-    scheduling.choose(draft, data)
+    regularization.choose_stages(draft, data)
+    if members.suit(draft, data):
+        members.choose(draft, data)
+    else:
+        architecture.choose(draft, data, scheduling.budget(draft, data))
+        regularization.choose(draft, data)
+        scheduling.choose(draft, data)
+    if augment is not None:
+        draft.choose("as asked", augment=augment)
     return draft
 
 
@@ -68,6 +80,7 @@ def make_plan(
     split: str | None = None,
     groups: Any = None,
     seed: int | None = None,
+    encoding: Encoding | None = None,
 ) -> Plan:
     """Returns the plan for rows that have been read. The rest is as in `hr.plan`.
 
@@ -82,12 +95,24 @@ def make_plan(
     if groups is not None:
         splitting.check_groups(groups, labeled, split)
         split = "groups"
-    asked: dict[str, Any] = {"task": task, "modality": modality, "effort": effort}
-    asked |= {"sample_rate": sample_rate, "seed": seed}
+    implied = encoding.task if encoding and task is None else None
+    asked: dict[str, Any] = {
+        "task": task or implied,
+        "modality": modality,
+        "effort": effort,
+    }
+    asked |= {"sample_rate": sample_rate, "seed": seed, "encoding": encoding or None}
     if model is None:
         draft = _draft_for_our_network(labeled, unlabeled, asked, augment)
     else:
         draft = own_network.draft_for(model, labeled, unlabeled, asked, augment)
+    if implied:
+        are_names = implied == "classification"
+        draft.choose(
+            f"the labels are {'names' if are_names else 'quantities'}", task=implied
+        )
+    if encoding and encoding.table and encoding.table.features:
+        draft.choose(encoding.table.summary, encoding=encoding)
     scheduling.choose_validation(draft, split or "shuffled")
     planned = draft.finish()
     if replicas.several_workers():  # Each may have sampled other rows of a stream.

@@ -53,7 +53,8 @@ def choose_table_moves(draft: Draft, data: Description) -> None:
         _adversarial(draft, data)
 
 
-def _input_dropout(draft: Draft, data: Description) -> None:
+def choose_input_dropout(draft: Draft, data: Description) -> None:
+    """Chooses a table's input dropout, by how redundant its columns are."""
     rate = defaults.TABLE_INPUT_DROPOUT * _input_noise(draft)
     reason = f"the other columns explain {data.redundancy:.0%} of a column"
     if draft.consistency:
@@ -70,15 +71,11 @@ def _input_dropout(draft: Draft, data: Description) -> None:
 
 
 def _table(draft: Draft, data: Description) -> None:
-    _input_dropout(draft, data)
-    rates = defaults.TABLE_DROPOUT_RANGE
-    if draft.task == "regression":
-        rates = defaults.TABLE_REGRESSION_DROPOUT_RANGE
-    rate = _between(data.redundancy_score, (0, 1), rates)
+    choose_input_dropout(draft, data)
+    rate = _between(data.redundancy_score, (0, 1), defaults.TABLE_DROPOUT_RANGE)
     draft.choose("in place of any weight penalty", dropout=rate)
     choose_smoothing(draft)
-    if draft.task == "classification":
-        choose_table_moves(draft, data)
+    choose_table_moves(draft, data)
 
 
 def _convolutions(draft: Draft) -> None:
@@ -115,12 +112,9 @@ def choose_stages(draft: Draft, data: Description) -> None:
         draft.choose(reason, consistency=round(defaults.CONSISTENCY - eased, 1))
 
 
-def choose(draft: Draft, data: Description, augment: Any) -> None:
-    """Chooses dropout, augmentation, smoothing and the stages of training."""
-    choose_stages(draft, data)
+def choose(draft: Draft, data: Description) -> None:
+    """Chooses one network's dropout, augmentation and smoothing."""
     if data.frontend.is_convolutional:
         _convolutions(draft)
     else:
         _table(draft, data)
-    if augment is not None:
-        draft.choose("as asked", augment=augment)

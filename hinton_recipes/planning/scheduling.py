@@ -27,7 +27,9 @@ def budget(draft: Draft, data: Description) -> float:
 def choose_validation(draft: Draft, split: str) -> None:
     """Chooses the rows to hold out."""
     rows = draft.num_examples
-    if rows < defaults.LEAST_ROWS_TO_SPLIT:
+    if draft.members:
+        pass  # They came with their folds.
+    elif rows < defaults.LEAST_ROWS_TO_SPLIT:
         draft.choose("too few rows to spare any", validation_fraction=0.0)
     else:
         part = defaults.HELD_OUT_ONE_IN
@@ -111,26 +113,23 @@ def batch_size_for(draft: Draft, wanted: float, largest: int) -> int:
     return int(np.clip(2 ** round(math.log2(wanted)), defaults.LEAST_BATCH, largest))
 
 
+def easing(draft: Draft) -> float:
+    """Returns the share of the usual rate that a first layer this wide can take."""
+    return min(1, math.sqrt(defaults.RATE_FAN_IN / architecture.dense_inputs(draft)))
+
+
 def _rate(draft: Draft, data: Description) -> float:
     if draft.periodic_features:
         return defaults.PERIODIC_RATE
     if data.frontend.is_convolutional:
         return defaults.CONVOLUTION_RATE
-    eased = min(1, math.sqrt(defaults.RATE_FAN_IN / architecture.dense_inputs(draft)))
-    return float(f"{eased * draft.limits.wide_table_rate:.2g}")
+    return float(f"{easing(draft) * draft.limits.wide_table_rate:.2g}")
 
 
-def _passes(draft: Draft, data: Description) -> float:
-    passes: float = draft.limits.max_passes
-    if data.frontend.is_convolutional:
-        return passes * (defaults.AUDIO_PASS_SHARE if draft.sample_rate else 1)
-    if has_rare_class(draft.targets, draft.task):
-        return passes * defaults.RARE_CLASS_PASS_SHARE
-    if draft.task == "regression":
-        rows, (few, many) = draft.num_examples, defaults.REGRESSION_ROWS_RANGE
-        factor = min(many / rows, rows / few, defaults.REGRESSION_MAX_PASS_FACTOR)
-        return passes * max(factor, 1)
-    return passes
+def _passes(draft: Draft) -> float:
+    return draft.limits.max_passes * (
+        defaults.AUDIO_PASS_SHARE if draft.sample_rate else 1
+    )
 
 
 def choose(draft: Draft, data: Description) -> None:
@@ -138,7 +137,7 @@ def choose(draft: Draft, data: Description) -> None:
     flops = architecture.flops_per_row(draft)
     choose_pretraining_steps(draft, data, _whole_budget(draft, data) / flops)
     left = budget(draft, data) * (1 - defaults.PRETRAINING_SHARE * draft.pretrain)
-    wanted = labeled_rows(draft, data, _passes(draft, data))
+    wanted = labeled_rows(draft, data, _passes(draft))
     total = min(left / flops / step_cost(draft), wanted)
     rate = _rate(draft, data)
     draft.choose("Adam's peak, with warm-up and decay", learning_rate=rate)

@@ -7,12 +7,14 @@ import keras
 
 from hinton_recipes.inspection.graph import Call, Graph, has_graph, has_kernel
 from hinton_recipes.inspection.hidden_layers import Block, block_of, hidden_calls
+from hinton_recipes.models.member_layers import MemberDense
 
 _SUPPORTED = (
     keras.layers.Dense,
     keras.layers.Conv1D,
     keras.layers.Conv2D,
     keras.layers.Conv3D,
+    MemberDense,
 )
 FROZEN = "it is frozen"
 

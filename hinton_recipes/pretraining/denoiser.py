@@ -9,9 +9,10 @@ from keras import ops
 from hinton_recipes import backend, layers
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.backend import Tensor
-from hinton_recipes.data.statistics.columns import are_pixels
+from hinton_recipes.data.statistics.columns import share_one_range
 from hinton_recipes.inspection.health import rms
 from hinton_recipes.inspection.hidden_layers import NORMALIZATIONS, Block
+from hinton_recipes.models.member_layers import MemberDense
 from hinton_recipes.pretraining.damping import Damping
 
 _RATES = {"mask": 0.5, "swap": 0.2, "noise": 0.3}
@@ -31,11 +32,13 @@ def corruption_for(sample: np.ndarray, below: str | None) -> str:
     """
     if below == "tanh":
         return "noise"
-    return "mask" if below or sample.ndim > 2 or are_pixels(sample) else "swap"
+    return "mask" if below or sample.ndim > 2 or share_one_range(sample) else "swap"
 
 
 def _copy(layer: Any, shape: tuple[Any, ...], **changes: Any) -> keras.Layer:
     """Returns a float32 copy of `layer`, without penalties or constraints."""
+    if isinstance(layer, MemberDense):
+        return layer.first_member()
     config = layer.get_config() | {"dtype": "float32"} | changes
     for key in config:
         if key.endswith(("_regularizer", "_constraint")):
@@ -53,7 +56,7 @@ def _decoder(layer: Any, shape: tuple[int, ...], seed: int) -> list[keras.Layer]
     """Returns the layers that map `layer`'s outputs back to inputs of `shape`."""
     options = {"dtype": "float32"}
     start = keras.initializers.VarianceScaling(0.1, seed=seed)
-    if isinstance(layer, keras.layers.Dense):
+    if isinstance(layer, keras.layers.Dense | MemberDense):
         return [keras.layers.Dense(shape[-1], kernel_initializer=start, **options)]
     spans, crops, pads = [], [], []
     geometry = shape[:-1], layer.kernel_size, layer.strides, layer.dilation_rate
@@ -86,7 +89,8 @@ class Denoiser(keras.Model):
     """A copy of a block, and a decoder, which learn to undo corruption.
 
     It works on inputs of unit size, so that one learning rate suits any data.
-    Its output is each row's loss.
+    Its output is each row's loss. Of members side by side it trains the first, and
+    hands its weights back to all.
 
     Args:
         block: The block to copy. It is not touched before `hand_back`.
@@ -158,6 +162,8 @@ class Denoiser(keras.Model):
         return x
 
     def call(self, inputs: Tensor) -> Tensor:
+        if isinstance(self._block.layer, MemberDense) and len(inputs.shape) == 3:
+            inputs = inputs[:, 0]
         outputs = self._decode(self._encode(self._corrupt(inputs)))
         if self._probabilities:
             losses = ops.binary_crossentropy(inputs, outputs, from_logits=True)
@@ -182,6 +188,8 @@ class Denoiser(keras.Model):
         kernel, *bias = self._encoder.get_weights()
         kernel = self._damping.absorb(kernel)
         weights = [kernel * gain / self._scale, *(b * gain for b in bias)]
+        if isinstance(block.layer, MemberDense):
+            weights = block.layer.weights_for(*weights)
         for variable, value in zip(block.layer.weights, weights, strict=False):
             value = ops.convert_to_tensor(value, variable.dtype)
             variable.assign(

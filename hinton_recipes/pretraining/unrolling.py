@@ -85,6 +85,8 @@ def unroll(
     while block is not None:
         for layer in decoders[block]:
             x = layer(x)
+        if len(x.shape) > len(block.input.shape):  # Members that share their input.
+            x = x[:, 0]
         rebuilt, below = block.input, graph.upstream(block.input)[0]
         block = next((b for b in reversed(decoders) if b.call in below), None)
         if block is not None:

@@ -1,34 +1,20 @@
-"""Decides what one column of a DataFrame holds, and reads it as that."""
+"""Decides what one column holds, and reads it as that."""
 
 import dataclasses
-import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-NUMBER, DATE, CATEGORY, IGNORED = "number", "date", "category", "ignored"
+from hinton_recipes.tables import cells, dates, numbers
 
-_MISSING = ("", "?", "nan", "n/a", "#n/a", "null", "<na>", "nat", "na")
-_TRUTHS = {"true": "1", "false": "0"}
-_SYMBOLS = r"[$€£¥%]"
-_WITH_UNIT = r"^[-+]?[\d.,]+ ?([a-z°µ][a-z/\d]{0,7})$"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?(?:[ t].*)?|\d{4}-(?:0\d|1[012])"
-    rf"|.*{_MONTH}[-. ].*\d{{4}}.*"
-)
-# Numbers and dates that read differently from one country to the next.
-_LOCAL_NUMBER = r"[-+(]?\d[\d.]*(?:[, '\u2019]\d[\d.]*)+\)?|[-+]?,\d+|\([\d.]+\)"
-_LOCAL_DATE = (
-    rf"(?:\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?[-/](?:\d\d?|{_MONTH})[-/]\d\d)\b.*"
-)
-_ID_NAME = re.compile(
-    r"(?i:(^|[^a-z])(u?u?id|key|no|nr)$|^id[^a-z]|^unnamed|^(index|row.?(id|number)?)$)"
-    r"|[a-z]I[dD]$"
-)
-# Text with more distinct values than this cannot be taken for categories lightly.
-_FEW_VALUES = 20
+NUMBER, DATE, CATEGORY, TEXT, IGNORED = "number", "date", "category", "text", "ignored"
+# Up to this many distinct values can be categories, whatever they look like.
+FEW_VALUES = 20
+# The distinct values that are looked at before all of them are parsed.
+_GLANCE = 300
+_ANSWERS = {"yes": "1", "no": "0", "y": "1", "n": "0"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,124 +22,148 @@ class Reading:
     """How a column is read.
 
     Attributes:
-        kind: `"number"`, `"date"`, `"category"` or `"ignored"`.
-        unit: What follows each number, such as "kg".
-        has_words: Whether there are also words, such as "10+", which are categories.
+        kind: `"number"`, `"date"`, `"category"`, `"text"` or `"ignored"`.
+        unit: What stands around each number, such as "kg", or the dates' time zone.
+        notation: The decimal mark, or the order of day and month, once it is settled.
+        has_words: Whether there are other cells too, such as "unknown".
+        is_boolean: Whether the numbers are all 0 or 1, so that "yes" is one.
+        reads_bounds: Whether "10+" is the number 10, as well as a word.
     """
 
     kind: str
     unit: str = ""
+    notation: str = ""
     has_words: bool = False
+    is_boolean: bool = False
+    reads_bounds: bool = True
+
+    def read(self, column: pd.Series) -> dict[str, Any]:
+        """Returns the cells as `"value"`, an array, or `"text"`, or both."""
+        if self.kind in (CATEGORY, TEXT):
+            return {"text": cells.as_categories(*cells.distinct(column))}
+        column = column.infer_objects()
+        if self.kind == DATE and dates.are_typed(column):
+            return {"value": dates.as_days(dates.local(column, self.unit or "UTC"))}
+        if self.kind == NUMBER and _is_numeric(column):
+            if not self.has_words:
+                return {"value": _floats(column)}
+            no_words = pd.Categorical.from_codes(np.zeros(len(column), "int8"), [""])
+            return {"value": _floats(column), "text": no_words}
+        places, text = cells.distinct(column)
+        found, words = (self._dates if self.kind == DATE else self._numbers)(text)
+        return {"value": found[places], "text": cells.as_categories(places, words)}
+
+    def _check(self, unread: pd.Series, are_numbers: Any, expected: str) -> None:
+        """Refuses cells that would go missing, but for words among other words."""
+        unread = unread[(unread != "") & (are_numbers | (not self.has_words))]
+        if len(unread):
+            fix = "Write it as the training rows do, or leave the cell empty"
+            cells.refuse(unread, f"where training had {expected}", fix)
+
+    def _dates(self, text: pd.Series) -> tuple[np.ndarray, pd.Series]:
+        written_as = self.notation or dates.notation(text)
+        days = dates.as_days(dates.parse(text, written_as, self.unit or "UTC"))
+        unread = text[np.isnan(days)]
+        is_number = unread.str.fullmatch(r"\d{5,}\.?\d*").astype(bool)
+        self._check(unread, is_number, f"dates, {written_as}".strip(", "))
+        return days, text.where(np.isnan(days), "")
+
+    def _numbers(self, text: pd.Series) -> tuple[np.ndarray, pd.Series]:
+        parts = numbers.split(text.replace(_ANSWERS) if self.is_boolean else text)
+        units = parts["unit"].dropna().unique()
+        symbols = [unit for unit in units if numbers.is_symbol(unit) and not self.unit]
+        is_read = parts["unit"].isin(["", self.unit, *symbols[:1]])
+        is_read &= (parts["bound"] == "") | self.reads_bounds
+        digits = parts["digits"][is_read].rename(text.name)
+        found = numbers.values(parts, self.notation or numbers.notation(digits))
+        found[~is_read | np.isinf(found)] = np.nan
+        unread = np.isnan(found)
+        is_number = parts["unit"][unread].notna() & (parts["bound"][unread] == "")
+        expected = f"numbers in {self.unit!r}" if self.unit else "numbers"
+        self._check(text[unread], is_number & bool(self.unit), expected)
+        return found, text.where(unread, parts["bound"])
 
 
-def as_text(column: pd.Series) -> pd.Series:
-    """Returns the cells as text, with "" for missing ones.
-
-    Case, spaces around a value, a full stop after it and the ".0" of a whole number
-    make no difference.
-
-    >>> as_text(pd.Series([" Red", None, "?", 3.0, True])).tolist()
-    ['red', '', '', '3', '1']
-    """
-    # Each distinct value is cleaned once.
-    codes, values = pd.factorize(
-        column.astype(object).where(column.notna(), "").map(str)
-    )
-    text = (
-        pd.Series(values, dtype=object).str.normalize("NFKC").str.strip().str.casefold()
-    )
-    text = text.str.replace(r"^(-?\d+)\.0+$|\.$", r"\1", regex=True).replace(_TRUTHS)
-    return pd.Series(
-        text.mask(text.isin(_MISSING), "").to_numpy(object)[codes], dtype=object
-    )
+def _is_numeric(column: pd.Series) -> bool:
+    return types.is_numeric_dtype(column) or column.dtype.kind in "bm"
 
 
-def _bare(text: pd.Series, unit: str) -> pd.Series:
-    bare = text.str.removesuffix(unit).str.replace(_SYMBOLS, "", regex=True)
-    return bare.str.replace("\u2212", "-").str.strip()
-
-
-def _refuse_any(text: pd.Series, pattern: str, name: object, fix: str) -> None:
-    if (found := text[text.str.fullmatch(pattern).astype(bool)]).size:
-        raise ValueError(
-            f"Column {name!r} holds values such as {found.iloc[0]!r}, which can be "
-            f"read in more than one way. {fix}, or give it the type 'category'."
-        )
-
-
-def as_numbers(column: pd.Series, unit: str = "") -> np.ndarray:
-    """Returns the cells as float64, with NaN for words."""
-    if types.is_timedelta64_dtype(column := column.infer_objects()):
+def _floats(column: pd.Series) -> np.ndarray:
+    if types.is_complex_dtype(column):
+        cells.refuse(column, "which are complex", "Split it into two columns")
+    if column.dtype.kind == "m":
         column = column.dt.total_seconds()
-    if types.is_numeric_dtype(column):
-        return column.to_numpy("float64", na_value=np.nan)
-    text = _bare(as_text(column), unit)
-    fix = "Pass `decimal=` and `thousands=` to `pandas.read_csv`"
-    _refuse_any(text, _LOCAL_NUMBER, column.name, fix)
-    return pd.to_numeric(text, errors="coerce").to_numpy("float64")
+    found = column.to_numpy("float64", na_value=np.nan)
+    if (huge := np.abs(found) > np.finfo("float32").max).any():
+        fix = "Replace infinities with NaN, which counts as missing"
+        cells.refuse(column[huge].astype(object), "which is not finite in float32", fix)
+    return found
 
 
-def as_days(column: pd.Series) -> np.ndarray:
-    """Returns dates as days since 1970, in UTC where they have a time zone."""
-    if types.is_datetime64_any_dtype(column):
-        dates = pd.to_datetime(column, utc=True)
-    else:
-        text = as_text(column)
-        fix = "Convert it with `pandas.to_datetime(column, format=...)`"
-        _refuse_any(text, _LOCAL_DATE, column.name, fix)
-        dates = pd.to_datetime(
-            text.str.upper(), format="mixed", errors="coerce", utc=True
-        )
-    days = (dates - pd.Timestamp(0, tz="UTC").as_unit("s")) / pd.Timedelta(days=1)
-    return days.to_numpy("float64", na_value=np.nan)
-
-
-def _reading_of_text(text: pd.Series) -> Reading:
-    values = pd.Series(text.unique(), dtype=object, name=text.name)
-    many = len(values) > _FEW_VALUES
-    units = values.str.extract(_WITH_UNIT)[0].value_counts()
-    unit = units.index[0] if many and units.sum() > 0.8 * len(values) else ""
-    if unit and 1 < len(units) <= 3:
-        _refuse_any(values, _WITH_UNIT, text.name, "Convert it to one unit")
-    bare = _bare(values, unit)
-    numeric = pd.to_numeric(bare, errors="coerce").notna() | bare.str.fullmatch(
-        _LOCAL_NUMBER
-    )
-    words = int((~numeric).sum())
-    if numeric.mean() > (0.5 if words <= _FEW_VALUES else 0.95):
-        return Reading(NUMBER, unit, words > 0)
-    dated = values[values.str.fullmatch(f"{_DATE}|{_LOCAL_DATE}").astype(bool)]
-    if (
-        len(dated) > 0.8 * len(values)
-        and np.isfinite(as_days(dated[:200])).mean() > 0.9
+def _of_numbers(text: pd.Series, repeats: bool) -> Reading | None:
+    """Returns how these distinct texts are read as numbers, if they are numbers."""
+    parts, many = numbers.split(text), len(text) > FEW_VALUES
+    with_unit = parts[parts["unit"].fillna("") != ""]
+    units, unit = with_unit["unit"].unique(), ""
+    if len(with_unit) > len(text) / 2 or (
+        len(units) and all(map(numbers.is_symbol, units))
     ):
-        return Reading(DATE)
-    return Reading(IGNORED if many and len(values) > len(text) / 2 else CATEGORY)
+        are_quantities = numbers.are_quantities(with_unit)
+        if len(units) > 1 and many and are_quantities:
+            examples = text[with_unit.drop_duplicates("unit").index]
+            fix = "Convert it to one unit, or give it the type 'category'"
+            cells.refuse(examples, "which have different units", fix)
+        are_codes = with_unit["has_prefix"].any() and repeats and not are_quantities
+        if len(units) > 1 or are_codes:
+            return None
+        (unit,) = units
+    is_read = parts["unit"].isin(["", unit])
+    words, bounds = (~is_read).sum(), (parts["bound"][is_read] != "").sum()
+    if is_read.mean() <= (0.5 if words <= FEW_VALUES else 0.95):
+        return None
+    if not many and bounds > is_read.sum() / 2:
+        return None
+    written_as = numbers.notation(parts["digits"][is_read].rename(text.name))
+    is_boolean = bool(text.isin(["0", "1"]).all())
+    return Reading(NUMBER, unit, written_as, bool(words or bounds), is_boolean)
 
 
-def _is_id(column: pd.Series) -> bool:
-    numbers, name = as_numbers(column), str(column.name).strip()
-    if len(np.unique(numbers)) < 0.95 * len(numbers) or (numbers % 1).any():
-        return False
-    counts_rows = name.casefold().endswith("id") and np.ptp(numbers) < 2 * len(numbers)
-    return bool(counts_rows or _ID_NAME.search(name))
+def _of_dates(text: pd.Series) -> Reading | None:
+    dated = text[dates.look_like_dates(text)]
+    if len(dated) <= 0.8 * len(text):
+        return None
+    written_as = dates.notation(dated)
+    read = dates.parse(dated, written_as, "UTC").notna()
+    if read.mean() <= 0.9:
+        return None
+    return Reading(DATE, "UTC", written_as, has_words=bool(read.sum() < len(text)))
 
 
 def reading_of(column: pd.Series) -> Reading:
-    """Returns whether `column` holds numbers, dates or categories, or is of no use.
+    """Returns whether `column` holds numbers, dates, categories or free text.
 
     >>> [reading_of(pd.Series(c)).kind for c in (["1.5", "?"], ["2020-01-31"], ["a"])]
     ['number', 'date', 'category']
     """
-    if types.is_datetime64_any_dtype(column := column.infer_objects()):
-        return Reading(DATE)
-    if (
-        isinstance(column.dtype, pd.CategoricalDtype)
-        and column.nunique() <= len(column) / 2
-    ):
+    if dates.are_typed(column := column.infer_objects()):
+        return Reading(DATE, dates.zone_of(column))
+    if _is_numeric(column):
+        found = _floats(column)
+        return Reading(
+            NUMBER, is_boolean=bool((np.isin(found, (0, 1)) | np.isnan(found)).all())
+        )
+    places, text = cells.distinct(column)
+    count = (text != "").to_numpy()[places].sum()
+    text = text[text != ""].drop_duplicates().reset_index(drop=True)
+    if text.empty:
+        return Reading(NUMBER, has_words=True)
+    repeats = len(text) <= max(count / 2, FEW_VALUES)
+    if isinstance(column.dtype, pd.CategoricalDtype) and repeats:
         return Reading(CATEGORY)
-    found = Reading(NUMBER)
-    if not (types.is_numeric_dtype(column) or types.is_timedelta64_dtype(column)):
-        text = as_text(column).rename(column.name)
-        found = _reading_of_text(text[text != ""]) if (text != "").any() else found
-    return Reading(IGNORED) if found == Reading(NUMBER) and _is_id(column) else found
+    some = text[:: len(text) // _GLANCE + 1]
+    reading = None
+    if dates.look_like_dates(some).mean() > 0.5:
+        reading = _of_dates(text)
+    elif numbers.split(some)["digits"].notna().mean() > 0.4:
+        reading = _of_numbers(text, repeats)
+    return reading or Reading(CATEGORY if repeats else TEXT)

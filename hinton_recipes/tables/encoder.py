@@ -1,147 +1,255 @@
-"""Turns a DataFrame into the numbers that a Keras model takes."""
+"""Turns a table into the numbers that a Keras model takes."""
 
+import base64
+import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import OneHotEncoder
 
-from hinton_recipes.tables import column_types
+from hinton_recipes.tables import choosing, column_types, dates, features, frames
+from hinton_recipes.tables.column_types import Reading
+from hinton_recipes.tables.features import Feature, Folds
+from hinton_recipes.tables.target_encoding import Target
 
-# Past this many, a column's rarer categories share one input.
-MAX_CATEGORIES = 128
-
-
-def _key(name: Any) -> str:
-    return str(name).strip().casefold()
-
-
-def in_order(frame: pd.DataFrame, names: Sequence[Any]) -> pd.DataFrame:
-    """Returns the columns with these names, whatever their order, case or spacing."""
-    found = {_key(name): name for name in frame.columns}
-    matched = [name if name in frame else found.get(_key(name)) for name in names]
-    if missing := [n for n, match in zip(names, matched, strict=True) if match is None]:
-        raise ValueError(
-            f"Expected the columns seen in `fit`, but {missing} are missing. "
-            f"Received: {list(frame.columns)}."
-        )
-    return frame[matched].set_axis(list(names), axis=1)
+# A date outside the training range has no position. So many training rows lose theirs
+# too, which teaches the network to go by the cycles and any trend there.
+_WITHOUT_POSITION = 0.2
+# An era is a year, or one of so many parts of a shorter span.
+_ERAS = 8
 
 
-def _with_set_amounts(numbers: pd.DataFrame) -> list[int]:
-    """Returns the columns that mostly hold one value, and otherwise recurring ones.
-
-    Such amounts (fees, allowances) often mean more as codes than by their size.
-    """
-    found, inputs = [], 0
-    for position in numbers:
-        counts = numbers[position].value_counts().to_numpy()
-        varied = 10 < len(counts) <= 2 * MAX_CATEGORIES
-        if varied and counts[0] > 0.75 * counts.sum() and counts[1:].mean() >= 10:
-            found.append(position)
-            inputs += len(counts)
-    # Many such columns are pixels or counts, whose sizes do matter.
-    return found if inputs <= 4 * MAX_CATEGORIES else []
-
-
-@dataclasses.dataclass(frozen=True)
-class Vocabulary:
-    """The categories of one column that get an input each.
+@dataclasses.dataclass
+class Column:
+    """One column of the training table.
 
     Attributes:
-        common: Their names.
-        has_rare: Whether one more input stands for all the others.
+        name: As the user wrote it.
+        kind: What it was taken for, once it was measured against the target.
+        reading: How its cells are read.
+        span: For dates, the first and the last, in days.
     """
 
-    common: list[str]
-    has_rare: bool
+    name: Any
+    kind: str
+    reading: Reading
+    span: Sequence[float] | None = None
+
+    def parts(self, cells: pd.Series, is_training: bool = False) -> dict[str, Any]:
+        """Returns all that features may read of `cells`, by name."""
+        parts = self.reading.read(cells.rename(self.name))
+        if not self.span:
+            return parts
+        days, (first, last) = parts["value"], self.span
+        has_years = last - first >= dates.ROUND * dates.YEAR
+        era = dates.YEAR if has_years else (last - first) / _ERAS or 1
+        days_ago = last - np.clip(days, first, last)
+        is_placed = (first <= days) & (days <= last)
+        if is_training:
+            is_placed &= np.random.default_rng(0).random(len(days)) > _WITHOUT_POSITION
+        position = np.where(is_placed, days, np.nan)
+        return dates.cycles(days) | {
+            "value": position,
+            "day": np.floor(position),
+            "days ago": days_ago,
+            "eras ago": np.floor(days_ago / era),
+        }
+
+
+def _joined(cells: list[pd.Series]) -> pd.Series:
+    if (
+        isinstance(cells[0].dtype, pd.CategoricalDtype)
+        or cells[0].dtype.kind in "biufmM"
+    ):
+        return cells[0]
+    return pd.concat([one.astype(object) for one in cells]) if cells[1:] else cells[0]
+
+
+def _packed(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value
+    content = base64.b64encode(value.astype("<f4").tobytes()).decode()
+    return {"shape": list(value.shape), "float32": content}
+
+
+def _unpacked(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    content = base64.b64decode(value["float32"])
+    return np.frombuffer(content, "<f4").reshape(value["shape"]).astype("float32")
+
+
+@dataclasses.dataclass(eq=False)
+class TableEncoder:
+    """How each column of a table is read, and the inputs that it gives.
+
+    Attributes:
+        columns: In the order of training.
+        features: In the order of the model's inputs. With none, `transform` only
+            puts the columns in order.
+        by_name: Whether the training table had names to match.
+    """
+
+    columns: list[Column]
+    features: list[Feature]
+    by_name: bool = True
 
     @classmethod
-    def of(cls, text: pd.Series) -> Self:
-        encoder = OneHotEncoder(
-            min_frequency=2 + len(text) // 5000, max_categories=MAX_CATEGORIES
-        ).fit(text.to_numpy()[:, None])
-        (names,), (rare,) = encoder.categories_, encoder.infrequent_categories_
-        rare = set() if rare is None else set(rare)
-        return cls([name for name in names if name not in rare], bool(rare))
+    def of_names(cls, x: Any) -> Self:
+        """Returns the encoder that only matches the columns of `x` by name."""
+        frames.check_names(frame := frames.as_frame(x))
+        number = column_types.NUMBER
+        return cls(
+            [Column(frames.plain(name), number, Reading(number)) for name in frame], []
+        )
 
-    def one_hot(self, text: pd.Series) -> np.ndarray:
-        size = len(self.common)
-        codes = pd.Index(self.common, dtype=object).get_indexer(text)
-        return np.eye(size + 1, size + self.has_rare, dtype="float32")[codes]
-
-
-class TableEncoder:
-    """Learns from `frame` how to read each column."""
-
-    def __init__(self, frame: pd.DataFrame) -> None:
-        if frame.columns.has_duplicates:
-            twice = list(frame.columns[frame.columns.duplicated()])
-            raise ValueError(
-                f"Column names must differ. Received more than one {twice}."
+    @classmethod
+    def fit(cls, x: Any, target: Target, others: Sequence[Any] = ()) -> Self:
+        """Measures the columns of `x`. Other tables help settle how cells read."""
+        encoder = cls.of_names(frame := frames.as_frame(x))
+        encoder.by_name = frames.has_names(x)
+        tables = [frame, *map(encoder.in_order, others)]
+        choices = []
+        for place, column in enumerate(encoder.columns):
+            cells = [table.iloc[:, place] for table in tables]
+            column.reading = column_types.reading_of(_joined(cells).rename(column.name))
+            parts, kind = column.parts(cells[0]), column.reading.kind
+            if kind == column_types.DATE and np.isfinite(days := parts["value"]).any():
+                column.span = [np.nanmin(days), np.nanmax(days)]
+                parts = column.parts(cells[0])
+            choices.append(
+                choosing.for_column(place, kind, parts, target, frame.shape[1])
             )
-        self._readings = {name: column_types.reading_of(frame[name]) for name in frame}
-        if set(self.kinds.values()) == {column_types.IGNORED}:
+            column.kind = choices[-1].kind
+        encoder.features = choosing.inputs(choices)
+        if not encoder.features:
             raise ValueError(
-                f"Expected a column of numbers, dates or categories. Received only "
-                f"ids or free text: {list(frame.columns)}."
+                "Expected a column that tells the target. Received only ids, or text "
+                f"that says nothing of it: {list(frame.columns)}."
             )
-        # Float32 would lose a small variation on a large offset, as in timestamps.
-        numbers = pd.DataFrame(self._numbers(frame))
-        low, spread = numbers.min(), numbers.max() - numbers.min()
-        self._offsets = low.where(low.abs() > 1000 * spread, 0).tolist()
-        self._amounts = _with_set_amounts(numbers)
-        categories = self._categories(frame, numbers.to_numpy())
-        self._vocabularies = list(map(Vocabulary.of, categories))
+        if encoder.width == frame.shape[1] and not encoder.is_identity:
+            encoder.features.append(
+                features.Padding(encoder.features[-1].column, encoder.features[-1].part)
+            )
+        return encoder
 
     @property
     def kinds(self) -> dict[Any, str]:
-        """For each column, `"number"`, `"date"`, `"category"` or `"ignored"`."""
-        return {name: read.kind for name, read in self._readings.items()}
+        """For each column: number, date, category, text or ignored."""
+        return {column.name: column.kind for column in self.columns}
+
+    @property
+    def summary(self) -> str:
+        """How many columns there are of each kind, and which are left out."""
+        counts = collections.Counter(self.kinds.values())
+        left = [
+            name for name, kind in self.kinds.items() if kind == column_types.IGNORED
+        ]
+        found = "columns: " + ", ".join(f"{n:,} {kind}" for kind, n in counts.items())
+        return found + f" ({', '.join(map(repr, left))})" * bool(left)
+
+    @property
+    def descriptions(self) -> list[str]:
+        """A line on each of the model's inputs."""
+        if not self.features:
+            return [repr(column.name) for column in self.columns]
+        return [
+            f"{self.columns[feature.column].name!r}: {words}"
+            for feature in self.features
+            for words in feature.descriptions()
+        ]
+
+    @property
+    def width(self) -> int:
+        """How many inputs the model takes."""
+        return sum(feature.width for feature in self.features) or len(self.columns)
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether the model's inputs are the table's own numbers, in their order."""
+        own = [vars(features.Number(n, "value")) for n in range(len(self.columns))]
+        return not self.features or list(map(vars, self.features)) == own
+
+    @property
+    def categories(self) -> tuple[tuple[int, int], ...]:
+        """For each input that is a category's code, its position and its levels."""
+        ends = np.cumsum([feature.width for feature in self.features]).tolist()
+        return tuple(
+            (end - 1, len(feature.levels))
+            for feature, end in zip(self.features, ends, strict=True)
+            if isinstance(feature, features.Code)
+        )
+
+    def in_order(self, x: Any) -> pd.DataFrame:
+        """Returns `x` with the training columns: by name, or else by position."""
+        frame = frames.as_frame(x)
+        if self.by_name and frames.has_names(x):
+            spare = [c.name for c in self.columns if c.kind == column_types.IGNORED]
+            return frames.in_order(
+                frame, [column.name for column in self.columns], spare
+            )
+        if frame.shape[1] != len(self.columns):
+            raise ValueError(
+                f"Expected rows with the {len(self.columns)} columns seen in training: "
+                f"{list(self.kinds)}. Received: shape {frame.shape}."
+            )
+        return frame
+
+    def _with_cells(self, x: Any, is_training: bool) -> Iterator[tuple[Feature, Any]]:
+        frame, read = self.in_order(x), None
+        for feature in self.features:
+            if feature.column != read:
+                read = feature.column
+                parts = self.columns[read].parts(frame.iloc[:, read], is_training)
+            yield feature, parts[feature.part]
+
+    def refitted(self, x: Any, target: Target) -> Self:
+        """Returns the encoder with the same inputs, fitted to the labels of `x`."""
+        found = [
+            one.refitted(cells, target) for one, cells in self._with_cells(x, False)
+        ]
+        return dataclasses.replace(self, features=found)
+
+    def transform(self, x: Any, folds: Folds = None) -> Any:
+        """Returns the model's inputs. `folds` is for rows that are trained on."""
+        if not self.features:
+            return self.in_order(x)
+        frame = frames.as_frame(x) if frames.has_names(x) else x
+        found, start = np.empty((len(frame), self.width), "float32"), 0
+        for feature, cells in self._with_cells(frame, folds is not None):
+            found[:, start : start + feature.width] = feature.transform(cells, folds)
+            start += feature.width
+        return found
 
     def get_config(self) -> dict[str, Any]:
-        """Returns all but the columns' names, as a dict that `json` can write."""
+        """Returns the encoder as a dict that `json` can write."""
         return {
-            "columns": list(map(vars, self._readings.values())),
-            "offsets": self._offsets,
-            "amounts": self._amounts,
-            "vocabularies": list(map(vars, self._vocabularies)),
+            "columns": list(map(dataclasses.asdict, self.columns)),
+            "features": [
+                {"class": type(one).__name__}
+                | {
+                    f.name: _packed(getattr(one, f.name))
+                    for f in dataclasses.fields(one)
+                }
+                for one in self.features
+            ],
+            "by_name": self.by_name,
         }
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], names: Sequence[Any]) -> Self:
-        """Returns the encoder that `get_config` described, for columns so named."""
-        encoder = cls.__new__(cls)
-        readings = (column_types.Reading(**column) for column in config["columns"])
-        encoder._readings = dict(zip(names, readings, strict=True))
-        encoder._offsets, encoder._amounts = config["offsets"], config["amounts"]
-        encoder._vocabularies = [Vocabulary(**one) for one in config["vocabularies"]]
-        return encoder
-
-    def _numbers(self, frame: pd.DataFrame) -> np.ndarray:
-        columns = [np.empty((len(frame), 0))]
-        for name, read in self._readings.items():
-            if read.kind == column_types.NUMBER:
-                columns.append(column_types.as_numbers(frame[name], read.unit))
-            elif read.kind == column_types.DATE:
-                columns.append(column_types.as_days(frame[name]))
-        return np.column_stack(columns)
-
-    def _categories(self, frame: pd.DataFrame, numbers: np.ndarray) -> list[pd.Series]:
-        columns = [pd.Series(numbers[:, n], dtype="float32") for n in self._amounts]
-        for name, read in self._readings.items():
-            if read.kind == column_types.CATEGORY:
-                columns.append(frame[name])
-            elif read.has_words:
-                is_word = np.isnan(column_types.as_numbers(frame[name], read.unit))
-                columns.append(frame[name].astype(object).where(is_word, ""))
-        return list(map(column_types.as_text, columns))
-
-    def transform(self, frame: pd.DataFrame) -> np.ndarray:
-        """Returns the numbers and dates, then one 0/1 column for each category."""
-        numbers = self._numbers(frame)
-        pairs = zip(self._vocabularies, self._categories(frame, numbers), strict=True)
-        flags = [vocabulary.one_hot(text) for vocabulary, text in pairs]
-        return np.hstack([numbers - self._offsets, *flags], dtype="float32")
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        """Returns the encoder that `get_config` described."""
+        columns = [
+            Column(**one | {"reading": Reading(**one["reading"])})
+            for one in config["columns"]
+        ]
+        kinds = {kind.__name__: kind for kind in Feature.__subclasses__()}
+        found = [
+            kinds[one["class"]](
+                **{k: _unpacked(v) for k, v in one.items() if k != "class"}
+            )
+            for one in config["features"]
+        ]
+        return cls(columns, found, config["by_name"])

@@ -1,5 +1,7 @@
 """Makes probabilities match frequencies on held-out rows (Guo et al., 2017)."""
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -30,10 +32,48 @@ def _as_choices(
     return np.stack([-logits, logits], -1) / 2, np.stack([1 - y, y], -1)
 
 
+def _possible(logits: np.ndarray) -> np.ndarray:
+    return logits > logits.max(axis=-1, keepdims=True) - 1e3
+
+
+def _hedged(y: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    # As Platt did, allow for one unseen mistake: few faultless rows would
+    # otherwise drive the factor to infinity.
+    possible = _possible(logits)
+    even = possible / possible.sum(axis=-1, keepdims=True)
+    return (y * possible * len(y) + even) / (len(y) + 1)
+
+
 def log_losses(logits: np.ndarray, y: np.ndarray, exclusive: bool) -> np.ndarray:
     """Returns each row's cross-entropy against the 0/1 matrix `y`."""
     logits, y = _as_choices(logits.astype("float64"), y, exclusive)
     return -(y * special.log_softmax(logits, axis=-1)).sum(axis=-1).mean(axis=-1)
+
+
+def hedged_log_losses(
+    y: np.ndarray, prior: np.ndarray, exclusive: bool
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Returns `log_losses` for many logits, allowing for one mistake as `fit` does."""
+    prior, y = _as_choices(prior + np.zeros_like(y), y, exclusive)
+    # Classes first: NumPy is slow to sum over a short last axis.
+    y = np.ascontiguousarray(_hedged(y, prior).T, "float32")
+
+    def losses(logits: np.ndarray) -> np.ndarray:
+        z = logits.T[:, None] if exclusive else np.stack([-logits.T, logits.T]) / 2
+        log_p = special.log_softmax(np.ascontiguousarray(z, "float32"), axis=0)
+        return -(y * log_p).sum(axis=0).mean(axis=0, dtype="float64")
+
+    return losses
+
+
+def best_factor(loss_of: Callable[[float], float]) -> float:
+    """Returns the factor on logits, found roughly, that has the least loss."""
+    options = {"method": "bounded", "options": {"xatol": 0.03}}
+    bounds = np.log([_LEAST_FACTOR, 1 / _LEAST_FACTOR])
+    found = optimize.minimize_scalar(
+        lambda x: loss_of(math.exp(x)), bounds=bounds, **options
+    )
+    return math.exp(found.x)
 
 
 def fit(
@@ -49,12 +89,7 @@ def fit(
         shift: Whether to fit shifts. Without them no predicted class changes.
     """
     z, target = _as_choices(logits.astype("float64"), y, exclusive)
-    possible = z > z.max(axis=-1, keepdims=True) - 1e3
-    # As Platt did, allow for one unseen mistake: few faultless rows would
-    # otherwise drive the factor to infinity.
-    even = possible / possible.sum(axis=-1, keepdims=True)
-    target = (target * possible * len(z) + even) / (len(z) + 1)
-    target = target * weights[:, None, None]
+    possible, target = _possible(z), _hedged(target, z) * weights[:, None, None]
     z, mass = np.where(possible, z, 0), target.sum(axis=-1, keepdims=True)
 
     def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:

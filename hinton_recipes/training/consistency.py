@@ -44,7 +44,7 @@ def adversarial_inputs(
 
     gradient, logits = backend.gradient(loss, x := ops.cast(x, "float32"))
     gradient = gradient * scale
-    axes = tuple(range(len(logits.shape) - 1, len(x.shape)))
+    axes = tuple(range(1, len(x.shape)))
     norm = ops.sqrt(ops.sum(ops.square(gradient), axes, keepdims=True)) + 1e-12
     return x + ops.stop_gradient(gradient / norm) * (step * scale), logits
 

@@ -17,6 +17,7 @@ from hinton_recipes.inspection import compiled
 from hinton_recipes.inspection.tensorboard_logs import LogDir
 from hinton_recipes.inspection.training_state import is_trained
 from hinton_recipes.models.compiling import Objective
+from hinton_recipes.models.from_plan import MemberParts
 from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.planning import defaults
 from hinton_recipes.plans import Plan
@@ -29,6 +30,7 @@ from hinton_recipes.training import (
     rate_trial,
     run_callbacks,
 )
+from hinton_recipes.training.member_choice import MemberChoice
 from hinton_recipes.training.run_data import RunData
 from hinton_recipes.training.step_model import TrainingStepModel
 
@@ -63,7 +65,9 @@ class Run:
         elif self.objective.reads_outputs:
             arguments["loss"] = self.objective.loss.loss
         size = 0 if plan.filters or plan.own_network else model.count_params()
-        arguments |= fit_adapter.compile_options(self._steps, plan.epochs, size)
+        arguments |= fit_adapter.compile_options(
+            self._steps, plan.epochs, size, plan.batch_size * bool(plan.members)
+        )
         arguments |= compiled.execution_options(plan.model)
         trainer = TrainingStepModel(self.parts, plan, self.objective)
         trainer.compile(model.optimizer, **arguments)
@@ -95,8 +99,10 @@ class Run:
         reasons = {**plan.reasons, "learning_rate": reason}
         self.plan = dataclasses.replace(plan, learning_rate=rate, reasons=reasons)
 
-    def _finish(self, rows: Source, earlier: list[np.ndarray] | None) -> None:
-        """Goes back to the `earlier` weights if they are better, and calibrates."""
+    def _better_epoch(
+        self, rows: Source, earlier: list[np.ndarray] | None
+    ) -> held_out.Score:
+        """Goes back to `earlier` weights if they are better, and returns the score."""
         arguments = self.parts, self.plan, self.objective, rows
         kept = held_out.score(*arguments)
         if earlier:
@@ -104,9 +110,8 @@ class Run:
             are_log_odds = self.plan.task != "regression" and not self.objective.is_own
             if best_epoch.is_clear_gain(kept.losses - other.losses, are_log_odds):
                 self.parts.model.set_weights(earlier)
-                kept = other
-        if kept.rescaling:
-            self.parts.rescale_logits(*kept.rescaling)
+                return other
+        return kept
 
     def fit(
         self,
@@ -152,14 +157,21 @@ class Run:
             self._seeds(),
         )
         ours.append(self._trainer.ramp_callback(progress))
-        if not any(getattr(c, "restore_best_weights", False) for c in callbacks):
-            ours.append(best)
-        rows = features.validation
+        theirs_choose = any(
+            getattr(c, "restore_best_weights", False) for c in callbacks
+        )
+        rows, choice, batches = features.validation, None, None
+        if rows and isinstance(self.parts, MemberParts):
+            choice = MemberChoice(self.parts, plan, self.objective, rows)
+            ours.insert(1, choice)  # Before any that read its logs.
+        elif rows:
+            batches = input_pipeline.validation_batches(rows, plan)
+            ours += [] if theirs_choose else [best]
         history = fit_adapter.fit(
             self._trainer,
             input_pipeline.training_batches(features, plan, self._seeds()),
             [*ours, *callbacks],
-            validation_data=rows and input_pipeline.validation_batches(rows, plan),
+            validation_data=batches,
             initial_epoch=initial_epoch,
             epochs=plan.epochs,
             steps_per_epoch=self._steps,
@@ -169,8 +181,17 @@ class Run:
             raise FloatingPointError(
                 "The weights are not finite. Lower `learning_rate`."
             )
+        history.held_out = None
         if rows:
-            self._finish(rows, best.weights)
+            score = (
+                choice.finish(features.training, theirs_choose)
+                if choice
+                else self._better_epoch(rows, best.weights)
+            )
+            if score.rescaling:
+                self.parts.rescale_logits(*score.rescaling)
+            history.held_out = score.pairs if plan.task == "regression" else None
+        history.members = choice.choices if choice else []
         self._set_rate(_LATER_RATE)
         return history
 

@@ -14,17 +14,24 @@ from hinton_recipes.inspection import loss_functions
 from hinton_recipes.models.compiling import Objective
 from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.plans import Plan
-from hinton_recipes.training import calibration, ensemble
+from hinton_recipes.training import calibration
 
 _MAX_ROWS = 20_000
 _MAX_OUTPUTS = 2**21
 
 
 class Score(NamedTuple):
-    """Each held-out row's weighted loss, and for a classifier the calibration."""
+    """How a model does on held-out rows.
+
+    Attributes:
+        losses: Each row's, weighted.
+        rescaling: For a classifier, the calibration.
+        pairs: The predictions, before any calibration, and the targets.
+    """
 
     losses: np.ndarray
     rescaling: calibration.Rescaling | None = None
+    pairs: tuple[np.ndarray, np.ndarray] | None = None
 
 
 def forward(parts: ModelParts, rows: Source) -> sources.Rows:
@@ -54,12 +61,19 @@ def score(
     pairs = zip(parts.model.weights, weights or (), strict=weights is not None)
     with keras.StatelessScope(list(pairs)):
         found = forward(parts, rows)
+    return judge(found, plan, objective)
+
+
+def some_of(rows: sources.Rows, plan: Plan) -> sources.Rows:
+    """Returns as many of the held-out `rows` as are worth judging."""
     most = min(_MAX_ROWS, _MAX_OUTPUTS // len(plan.targets.mean))
-    readings, y, *rest = sources.pick(
-        found, slice(None, None, len(found[1]) // most + 1)
-    )
-    found = ensemble.flattened(readings, y, rest[0] if rest else np.ones(len(y)))
-    found = tree.map_structure(np.asarray, found)
+    return sources.pick(rows, slice(None, None, sources.length(rows) // most + 1))
+
+
+def judge(rows: sources.Rows, plan: Plan, objective: Objective) -> Score:
+    """Returns the score of what `forward` gave."""
+    readings, y, *rest = some_of(rows, plan)
+    found = readings, y, rest[0] if rest else np.ones(len(y))
     if not all(np.isfinite(reading).all() for reading in found[0]):
         return Score(np.full(1, np.inf))
     if not found[2].any():
@@ -80,4 +94,4 @@ def score(
         if objective.reads_outputs:
             loss, read = loss.loss, outputs
         losses = backend.to_numpy(loss_functions.row_losses(loss, y, read))
-    return Score(losses * weight, rescaling)
+    return Score(losses * weight, rescaling, (predictions, y))

@@ -1,13 +1,15 @@
 """`plan` and `train`: the whole recipe in one call, or in two."""
 
+import dataclasses
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 
 from hinton_recipes import _checks, planning
 from hinton_recipes.backend import replicas
+from hinton_recipes.data import encoding as encodings
 from hinton_recipes.inspection import tensorboard_logs
 from hinton_recipes.models import building
 from hinton_recipes.plans import Plan
@@ -33,10 +35,10 @@ def plan(
     """Measures the data, and returns every choice for a network that suits it.
 
     Args:
-        x: An array with NaN for missing values, a dict of columns, a batched
-            `tf.data.Dataset` or a `keras.utils.PyDataset`. Audio may be a list of
-            clips of any lengths.
-        y: Labels or targets, unless `x` is a data set.
+        x: A pandas, polars or Arrow table, an array with NaN for missing values, a
+            dict of columns, a batched `tf.data.Dataset` or a `keras.utils.PyDataset`.
+            Audio may be a list of clips of any lengths.
+        y: Class names, class numbers or targets, unless `x` is a data set.
         unlabeled: More rows like `x`, without labels.
         task: `"classification"`, `"multilabel"` or `"regression"`. By default it
             is read from `y`.
@@ -58,9 +60,21 @@ def plan(
     >>> plan([[0.1, 5], [0.3, 7], [0.2, 9]], [1.5, 2.5, 4.0]).task
     'regression'
     """
-    audio = sample_rate is not None
+    asked = {
+        "model": model,
+        "task": task,
+        "modality": modality,
+        "sample_rate": sample_rate,
+    }
+    folds = encodings.folds_for(x, groups, split)
+    encoding = run_data.encoding_for(x, y, [unlabeled], folds, None, asked)
     rows = run_data.read(
-        x, y, unlabeled, model=model, audio=audio, steps=steps_per_epoch
+        *(x, y, unlabeled),
+        encoding=encoding,
+        folds=folds,
+        model=model,
+        audio=sample_rate is not None,
+        steps=steps_per_epoch,
     )
     with replicas.scope_of(model):
         planned = planning.make_plan(
@@ -75,6 +89,7 @@ def plan(
             split=split,
             groups=groups,
             seed=seed,
+            encoding=encoding,
         )
         if planned.learning_rate is not None:
             return planned
@@ -103,7 +118,7 @@ def train(
     x: Any,
     y: Any = None,
     unlabeled: Any = None,
-    plan: Plan | None = None,
+    plan: Plan | Callable[[Plan], Plan] | None = None,
     validation_data: Any = None,
     callbacks: Sequence[keras.callbacks.Callback] | None = None,
     verbose: Any = "auto",
@@ -126,17 +141,19 @@ def train(
 ) -> keras.Model:
     """Plans, pretrains, fits and calibrates a network, yours or one that it builds.
 
-    The result is a plain Functional model that takes raw inputs. A classifier
-    gives calibrated probabilities, column `k` for label `k`. A regressor
-    predicts in the targets' own units.
+    The result is a Functional model that takes raw inputs, and matches a table's
+    columns by name. A classifier gives calibrated probabilities, column `k` for label
+    `k` or for the `k`th of `hr.class_names`. A regressor predicts in the targets' own
+    units.
 
     Args:
-        x: An array with NaN for missing values, a dict of columns, a batched
-            `tf.data.Dataset` or a `keras.utils.PyDataset`.
-        y: Labels or targets, unless `x` is a data set.
+        x: A pandas, polars or Arrow table, an array with NaN for missing values, a
+            dict of columns, a batched `tf.data.Dataset` or a `keras.utils.PyDataset`.
+        y: Class names, class numbers or targets, unless `x` is a data set.
         unlabeled: More rows like `x`, without labels.
         plan: From `hr.plan`. Left out, one is made from `task`, `modality`,
             `sample_rate`, `effort`, `augment` and `split`, which `hr.plan` describes.
+            A function gets that one, and returns the plan to run.
         validation_data: `(x, y)`, `(x, y, sample_weight)` or a data set. Left
             out, some labelled rows are held out as the plan says.
         callbacks: For the `fit` that follows pretraining. One that sets the
@@ -167,17 +184,35 @@ def train(
     given: dict[str, Any] = {"task": task, "modality": modality, "effort": effort}
     given |= {"sample_rate": sample_rate, "augment": augment, "split": split}
     choices = {k: v for k, v in given.items() if v is not None}
+    change, plan = (plan, None) if callable(plan) else (None, plan)
     if plan is not None and (choices or not isinstance(plan, Plan)):
         raise ValueError(
             f"`plan` must come from `hr.plan`, and already fixes {list(given)}. "
             f"Received: {type(plan).__name__} and {list(choices)}. Pass those to "
             "`hr.plan`."
         )
-    if plan is not None:
+    folds = encodings.folds_for(x, groups, plan.split if plan else split)
+    encoding: encodings.Encoding | None
+    if plan is None:
+        others = [
+            unlabeled,
+            *(validation_data[:1] if isinstance(validation_data, tuple | list) else ()),
+        ]
+        encoding = run_data.encoding_for(
+            x, y, others, folds, sample_weight, choices | {"model": model}
+        )
+    else:
         plan = plan.for_model(model)
-        model, sample_rate = plan.model, plan.sample_rate
+        model, sample_rate, encoding = plan.model, plan.sample_rate, plan.encoding
+        if (
+            encoding and model is None
+        ):  # The plan may have seen the labels of other rows.
+            encoding = encoding.refitted(x, y, plan.task, folds, sample_weight)
+            plan = dataclasses.replace(plan, encoding=encoding)
     rows = run_data.read(
         *(x, y, unlabeled, validation_data),
+        encoding=encoding,
+        folds=folds,
         sample_weight=sample_weight,
         model=model,
         audio=bool(sample_rate),
@@ -185,10 +220,13 @@ def train(
     )
     with replicas.scope_of(model):
         if plan is None:
-            plan = planning.make_plan(*rows[:2], model=model, groups=groups, **choices)
-        _warn_of_other_unlabeled_rows(plan, rows.unlabeled)
+            plan = planning.make_plan(
+                *rows[:2], model=model, groups=groups, encoding=encoding, **choices
+            )
         if seed is not None:
             plan = plan.replace(seed=seed)
+        plan = change(plan) if change else plan
+        _warn_of_other_unlabeled_rows(plan, rows.unlabeled)
         data = run_data.gather(plan, rows, groups, class_weight)
         parts, objective = building.compiled_parts(plan, loss, metrics, in_place=True)
         fit_loop.Run(parts, objective, plan, data).fit(

@@ -10,11 +10,18 @@ import numpy as np
 
 from hinton_recipes import _checks
 from hinton_recipes.backend import replicas
+from hinton_recipes.data import encoding as encodings
 from hinton_recipes.data import reading, shapes, sources, splitting, targets
+from hinton_recipes.data.encoding import Encoding
 from hinton_recipes.data.sources import Mapped, Rows, Source
 from hinton_recipes.data.streaming import datasets
 from hinton_recipes.inspection import compiled, model_inputs
+from hinton_recipes.inspection.graph import has_graph
 from hinton_recipes.plans import Plan
+from hinton_recipes.tables import frames
+
+# Members that together hold out less than this lose nothing by sharing those rows.
+_SHARED_BELOW = 0.05
 
 
 class RawInputs(NamedTuple):
@@ -55,22 +62,32 @@ def read(
     unlabeled: Any = None,
     validation_data: Any = None,
     *,
+    encoding: Encoding | None = None,
+    folds: Any = "auto",
     sample_weight: Any = None,
     model: keras.Model | None = None,
     audio: bool = False,
     steps: int | None = None,
 ) -> RawInputs:
-    """Returns the rows of `hr.train`'s arguments, all in `x`'s column order."""
+    """Returns the rows of `hr.train`'s arguments, as numbers in `x`'s column order."""
     reader: Callable[..., Source] = functools.partial(reading.read, audio=audio)
     if model is not None:
         _checks.model(model)
         compiled.check_stock_step(model)
         reader = functools.partial(model_inputs.read, model)
+    if encoding is None or encodings.of(model):  # Such a model reads raw rows itself.
+        encoding = Encoding()
 
     def further(name: str, other: Any, *args: Any, **kwargs: Any) -> Source:
-        return reader(reading.in_order_of(x, other, name), *args, name=name, **kwargs)
+        other = other if encoding.table else reading.in_order_of(x, other, name)
+        # As `x` is, since the encoding may have been fitted on these rows too.
+        labeled = (
+            encoding.rows((other, *args), "auto") if args else (encoding.inputs(other),)
+        )
+        return reader(*labeled, name=name, **kwargs)
 
-    rows = RawInputs(reader(x, y, sample_weight, steps=steps), None, None)
+    labeled = reader(*encoding.rows((x, y, sample_weight), folds), steps=steps)
+    rows = RawInputs(labeled, None, None)
     if not reading.is_empty(unlabeled):
         enough = datasets.enough(unlabeled)
         rows = rows._replace(
@@ -89,6 +106,27 @@ def read(
             f"set. Received: {type(validation_data).__name__}."
         )
     return rows._replace(validation=further("validation_data", *validation_data))
+
+
+def encoding_for(
+    x: Any,
+    y: Any,
+    others: list[Any],
+    folds: Any,
+    sample_weight: Any,
+    asked: Mapping[str, Any],
+) -> Encoding:
+    """Returns the encoding for these rows, given `hr.plan`'s other arguments."""
+    _checks.one_of("task", asked.get("task"), (None, *_checks.TASKS))
+    if theirs := encodings.of(model := asked.get("model")):
+        return theirs
+    is_table = asked.get("modality") in (None, "table") and not asked.get("sample_rate")
+    if model is not None and not (has_graph(model) and len(model.inputs) == 1):
+        x = None if frames.is_frame(x) else x  # Its inputs have names of their own.
+    only_names = model is not None or not is_table
+    return Encoding.fit(
+        x, y, others, asked.get("task"), folds, sample_weight, only_names
+    )
 
 
 def _class_weights(class_weight: Any, described: targets.Targets) -> np.ndarray:
@@ -112,11 +150,13 @@ def _class_weights(class_weight: Any, described: targets.Targets) -> np.ndarray:
     return np.array([class_weight.get(label, 1.0) for label in range(len(shares))])
 
 
-def _prepared(source: Source, weights: np.ndarray | None) -> Source:
-    """Returns `source` with float32 labels, and with class weights applied."""
+def _prepared(source: Source, weights: np.ndarray | None, plan: Plan) -> Source:
+    """Returns `source` with tame float32 labels, and with class weights applied."""
 
     def convert(rows: Rows) -> Rows:
         x, *rest = rows
+        if rest and plan.target_range:
+            rest[0] = targets.as_columns(rest[0]).clip(*np.array(plan.target_range))
         if rest and weights is not None:
             weight = weights[targets.class_labels(rest[0])]
             rest = [rest[0], weight * rest[1] if rest[1:] else weight]
@@ -125,21 +165,54 @@ def _prepared(source: Source, weights: np.ndarray | None) -> Source:
     return Mapped(source, convert, whole_rows=True)
 
 
-def held_out_rows(plan: Plan, source: Source, groups: Any) -> np.ndarray:
-    """Returns a flag for each row of `source`: whether `plan` holds it out."""
-    if groups is not None:
-        groups = splitting.check_groups(groups, source, plan.split)
-    elif plan.split == "groups":
+def _checked_groups(plan: Plan, source: Source, groups: Any) -> np.ndarray | None:
+    if groups is None and plan.split == "groups":
         raise ValueError("This plan holds out whole groups. Pass `groups=` again.")
-    strata = targets.strata(source.labels, plan.task)
-    # Never a fresh seed: a resumed run must hold out the same rows.
-    return splitting.held_out_rows(
-        source, plan.validation_fraction, strata, plan.split, groups, plan.seed or 0
+    return (
+        None if groups is None else splitting.check_groups(groups, source, plan.split)
     )
 
 
-def gather(plan: Plan, raw: RawInputs, groups: Any, class_weight: Any) -> RunData:
-    """Returns the rows of a run, checked against `plan` and split as it says."""
+def _split(plan: Plan, source: Source, groups: Any) -> tuple[Source, Source | None]:
+    """Returns the rows to train on, and any that `plan` holds out."""
+    strata = targets.strata(source.labels, plan.task)
+    # Never a fresh seed: a resumed run must hold out the same rows.
+    held = splitting.held_out_rows(
+        source, plan.validation_fraction, strata, plan.split, groups, plan.seed or 0
+    )
+    return source.split(held) if held.any() else (source, None)
+
+
+def _has_own_folds(plan: Plan, source: Source) -> bool:
+    is_much = plan.validation_fraction * plan.folds >= _SHARED_BELOW
+    size = sources.row_bytes(source.first) * source.num_rows
+    fits = isinstance(source, sources.Arrays) and size <= sources.MAX_STORED_BYTES
+    return bool(plan.members) and plan.split != "ordered" and is_much and fits
+
+
+def _split_by_fold(
+    plan: Plan, source: Source, groups: Any
+) -> tuple[Source, Source | None]:
+    """Returns rows with a weight for each fold: to train on, and held out."""
+    x, y, *rest = sources.join(source.chunks())
+    strata = targets.strata(y, plan.task)
+    held = splitting.own_folds(
+        plan.folds, plan.validation_fraction, strata, groups, plan.seed or 0
+    )
+    weights = (rest[0] if rest else np.ones(len(y), "float32"))[:, None]
+    judged = np.flatnonzero((weights * held).any(axis=1))
+    validation = sources.Arrays((x, y, weights * held), judged) if len(judged) else None
+    return sources.Arrays((x, y, weights * ~held)), validation
+
+
+def gather(
+    plan: Plan, raw: RawInputs, groups: Any, class_weight: Any, own_folds: bool = True
+) -> RunData:
+    """Returns the rows of a run, checked against `plan` and split as it says.
+
+    Without `own_folds`, all members hold out the same rows, so that those can judge the
+    whole model.
+    """
     labeled, unlabeled, validation = raw
     audio, inputs = plan.modality == "audio", None
     if plan.own_network:
@@ -147,6 +220,8 @@ def gather(plan: Plan, raw: RawInputs, groups: Any, class_weight: Any) -> RunDat
     weights = None
     if class_weight is not None:
         _checks.one_of("With class_weight, the task", plan.task, ("classification",))
+        if plan.encoding:
+            class_weight = plan.encoding.labels.class_weight(class_weight)
         weights = _class_weights(class_weight, plan.targets)
 
     def with_known_labels(rows: Rows) -> Rows:
@@ -174,15 +249,18 @@ def gather(plan: Plan, raw: RawInputs, groups: Any, class_weight: Any) -> RunDat
             "Give every worker all the rows: each takes its own share. Received: "
             f"{labeled.num_rows:,} here and {expected:,} on the chief."
         )
-    training = checked(labeled, "x")
+    training = _prepared(checked(labeled, "x"), weights, plan)
     if validation is None:
         training = (
             training.with_stable_order() if plan.validation_fraction else training
         )
-        if (held := held_out_rows(plan, training, groups)).any():
-            training, validation = training.split(held)
+        groups = _checked_groups(plan, training, groups)
+        split = (
+            _split_by_fold if own_folds and _has_own_folds(plan, labeled) else _split
+        )
+        training, validation = split(plan, training, groups)
     else:
-        validation = checked(validation, "validation_data")
+        validation = _prepared(checked(validation, "validation_data"), weights, plan)
     if validation and replicas.several_workers():
         # Shares of a data set that each worker shuffles would overlap.
         rows = replicas.rows_from_chief(sources.join(validation.chunks()))
@@ -193,9 +271,4 @@ def gather(plan: Plan, raw: RawInputs, groups: Any, class_weight: Any) -> RunDat
             training, unlabeled = model_inputs.alike(inputs, training, unlabeled)
         elif audio:  # One batch holds clips of both kinds.
             training, unlabeled = reading.equally_long(training, unlabeled)
-    return RunData(
-        _prepared(training, weights),
-        validation and _prepared(validation, weights),
-        unlabeled and _prepared(unlabeled, None),
-        weights,
-    )
+    return RunData(training, validation, unlabeled, weights)

@@ -4,6 +4,8 @@ from typing import Any
 
 import keras
 
+from hinton_recipes.data import encoding
+from hinton_recipes.models.encoding_model import Encodes
 from hinton_recipes.models.parts import ModelParts
 
 _FORWARDED = (
@@ -13,12 +15,13 @@ _FORWARDED = (
 _STORING = ("save", "save_weights", "load_weights", "export")
 
 
-class StandIn(keras.Model):
+class StandIn(Encodes, keras.Model):
     """A model whose layers, weights and files are those of `parts.model`."""
 
     def __init__(self, parts: ModelParts) -> None:
         super().__init__(name=parts.model.name, dtype="float32", autocast=False)
         self.inner_model, self._parts = parts.model, parts
+        self.encoding = encoding.of(parts.model)
 
 
 def _forwarded(name: str) -> Any:

@@ -82,7 +82,9 @@ class TrainingStepModel(StandIn):
         y_pred = found["predictions"]
         if self._form:  # The user's loss, which reads the network's own outputs.
             y_pred = found.get("outputs", as_network_outputs(y_pred, self._form))
-        (y_pred,), y, sample_weight = ensemble.flattened([y_pred], y, sample_weight)
+        y_pred, y, sample_weight = ensemble.flattened(
+            y_pred, y, sample_weight, self._plan
+        )
         loss = super().compute_loss(x, y, y_pred, sample_weight, training)
         return loss + found.get("consistency", 0)
 

@@ -2,11 +2,20 @@
 
 import dataclasses
 import warnings
+from collections.abc import Iterable
 
 import numpy as np
 
+from hinton_recipes.data import modality
+from hinton_recipes.data.statistics import outliers
+
 # Table cells bend towards this many scale units, so that no outlier dominates.
 _CLIP = 3.0
+# A value counts as at most this share of its column's range beyond that range.
+_MARGIN = 0.1
+# A normal distribution's interquartile range, in standard deviations.
+_QUARTILES = 1.35
+_GREY_LEVELS = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,9 +26,24 @@ class Scaling:
     scale: tuple[float, ...] = (1.0,)
     clip: float | None = None
     flagged: tuple[int, ...] = ()
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
 
     def __str__(self) -> str:
         return "one for all" if len(self.scale) == 1 else f"{len(self.scale)} scales"
+
+
+@dataclasses.dataclass(frozen=True)
+class Bins:
+    """The arguments of a `PiecewiseLinear` layer, one value for each bin."""
+
+    columns: tuple[int, ...]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    center: tuple[float, ...]
+
+    def __str__(self) -> str:
+        return f"{len(self.columns):,}"
 
 
 def _positive(*candidates: np.ndarray) -> tuple[float, ...]:
@@ -35,7 +59,7 @@ def _filled(x: np.ndarray) -> np.ndarray:
     return x
 
 
-def are_pixels(x: np.ndarray) -> bool:
+def share_one_range(x: np.ndarray) -> bool:
     """Returns whether the columns are many readings on one bounded scale."""
     if x.shape[1] < 32:
         return False
@@ -52,14 +76,37 @@ def are_pixels(x: np.ndarray) -> bool:
     )
 
 
+def are_pixels(x: np.ndarray) -> bool:
+    """Returns whether the rows are flattened pictures, and not answers to a survey."""
+    if not share_one_range(x):
+        return False
+    x = np.nan_to_num(x[:: len(x) // 512 + 1])
+    levels, is_smooth = len(np.unique(x)), modality.locality(x, 1) > modality.LOCAL
+    if levels < _GREY_LEVELS:
+        return levels == 2 and is_smooth
+    return is_smooth or bool((x == x.min()).mean() > 0.4)
+
+
 def non_binary_columns(x: np.ndarray) -> tuple[int, ...]:
     """Returns the columns that have a value between their least and their greatest."""
     between = (x > np.fmin.reduce(x, axis=0)) & (x < np.fmax.reduce(x, axis=0))
     return tuple(np.flatnonzero(between.any(axis=0)).tolist())
 
 
-def table_scaling(sample: np.ndarray) -> tuple[Scaling, str]:
-    """Returns the scaling for a table with these rows, and the reason."""
+def _ranges(x: np.ndarray, chunks: Iterable[np.ndarray]) -> np.ndarray:
+    """Returns each column's least and greatest value, but for wild ones."""
+    low, high = outliers.tame_range(x)
+    if (constant := np.flatnonzero(low == high)).size:  # It may vary in rare rows.
+        for chunk in chunks:
+            low[constant] = np.fmin(low[constant], np.fmin.reduce(chunk[:, constant]))
+            high[constant] = np.fmax(high[constant], np.fmax.reduce(chunk[:, constant]))
+    return np.array([low, high])
+
+
+def table_scaling(
+    sample: np.ndarray, chunks: Iterable[np.ndarray] = ()
+) -> tuple[Scaling, str]:
+    """Returns the scaling for a table, and the reason. `chunks` has all its rows."""
     gaps = np.isnan(sample)
     flagged = tuple(np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0)).tolist())
     x = _filled(sample)
@@ -68,17 +115,68 @@ def table_scaling(sample: np.ndarray) -> tuple[Scaling, str]:
         # A background stays zero, so that dropout turns ink into background.
         center = low if (x == low).mean() > 0.25 else float(np.nanmean(x))
         scaling = Scaling(
-            (center,), (max(high - center, center - low),), _CLIP, flagged
+            (center,),
+            (max(high - center, center - low),),
+            _CLIP,
+            flagged,
+            (low,),
+            (high,),
         )
         return scaling, f"all columns share the range {low:g} to {high:g}, as pixels do"
+    least, most = _ranges(x, chunks)
+    x, span = np.clip(x, least, most), most - least
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        low, lower, median, upper, high = np.nanpercentile(x, [0, 25, 50, 75, 100], 0)
-    spread = np.nanstd(x, axis=0) * (high > low)
-    scale = _positive(np.maximum(upper - lower, 0), 2 * spread)
+        lower, median, upper = np.nanpercentile(x, [25, 50, 75], 0)
+    spread = np.nanstd(x, axis=0) * (np.nanmax(x, axis=0) > np.nanmin(x, axis=0))
+    scale = _positive(np.maximum(upper - lower, 0), 2 * spread, span)
     reason = "the columns have scales of their own"
     if flagged:
         reason += f"; {len(flagged)} with gaps also get a 'was missing' column"
-    return Scaling(tuple(median.tolist()), scale, _CLIP, flagged), reason
+    bounds = (
+        tuple(b.tolist()) for b in (least - _MARGIN * span, most + _MARGIN * span)
+    )
+    return Scaling(tuple(median.tolist()), scale, _CLIP, flagged, *bounds), reason
+
+
+def unbent(scaling: Scaling, sample: np.ndarray) -> Scaling:
+    """Returns a table's scaling as a linear model needs it: without soft clipping."""
+    if len(scaling.scale) < sample.shape[1]:
+        return dataclasses.replace(scaling, clip=None)
+    x = np.clip(_filled(sample), scaling.low, scaling.high)
+    x = np.where(np.isnan(x), scaling.center, x)
+    span = np.subtract(scaling.high, scaling.low) / (1 + 2 * _MARGIN)
+    low, high = np.quantile(x, [0.005, 0.995], axis=0)
+    core = np.clip(x, low - (high - low) / 4, high + (high - low) / 4)
+    spread = np.zeros_like(span)  # Two values are 0 and 1, however rare one is.
+    varied = list(non_binary_columns(x))
+    spread[varied] = (core.std(axis=0) * _QUARTILES * (high > low))[varied]
+    center = np.where(span > 0, core.mean(axis=0), scaling.center)
+    return dataclasses.replace(
+        scaling, center=tuple(center.tolist()), scale=_positive(spread, span), clip=None
+    )
+
+
+def quantile_bins(x: np.ndarray, columns: Iterable[int], count: int) -> Bins | None:
+    """Returns up to `count` bins of equally many rows, for each of these columns.
+
+    >>> quantile_bins(np.arange(5.0)[:, None], [0], 2).high
+    (2.0, 4.0)
+    """
+    found: list[tuple] = []
+    for column in columns:
+        values = x[:, column].astype("float32")
+        edges = np.unique(
+            np.quantile(values, np.linspace(0, 1, count + 1), method="nearest")
+        )
+        centers = np.clip((values[:, None] - edges[:-1]) / np.diff(edges), 0, 1).mean(
+            axis=0
+        )
+        found += zip(
+            [column] * count,
+            *(a.tolist() for a in (edges[:-1], edges[1:], centers)),
+            strict=False,
+        )
+    return Bins(*zip(*found, strict=True)) if found else None
 
 
 def channel_scaling(sample: np.ndarray) -> Scaling:

@@ -19,13 +19,19 @@ __all__ = [
     "of",
 ]
 
-_BY_MODALITY = {kind.modality: kind for kind in (Table, Series, Sound, Image, Video)}
+_BY_MODALITY = {kind.modality: kind for kind in (Series, Sound, Image, Video)}
 
 
 def for_input(
-    modality: str, shape: Sequence[int], sample_rate: int | None, keep_position: bool
+    modality: str,
+    shape: Sequence[int],
+    sample_rate: int | None,
+    keep_position: bool,
+    categories: Sequence[Sequence[int]] = (),
 ) -> Frontend:
     """Returns the frontend for raw examples of this modality and shape."""
+    if modality == "table":
+        return Table(shape, categories)
     kind = _BY_MODALITY[modality]
     return (Forecast if kind is Series and keep_position else kind)(shape, sample_rate)
 
@@ -33,4 +39,10 @@ def for_input(
 def of(plan: Any) -> Frontend:
     """Returns the frontend of a plan, or of a draft of one."""
     is_regression = plan.task == "regression"
-    return for_input(plan.modality, plan.input_shape, plan.sample_rate, is_regression)
+    return for_input(
+        plan.modality,
+        plan.input_shape,
+        plan.sample_rate,
+        is_regression,
+        plan.categories,
+    )

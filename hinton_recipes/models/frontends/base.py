@@ -1,7 +1,7 @@
 """What the builder, the planner and training ask of a frontend."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 import keras
@@ -56,8 +56,13 @@ class Frontend(abc.ABC):
         """Returns raw rows, or a sample of them, as they reach the scaling."""
 
     @abc.abstractmethod
-    def scaling(self, sample: np.ndarray) -> tuple[Scaling, str]:
-        """Returns the scaling that suits these raw rows, and the reason."""
+    def scaling(
+        self, sample: np.ndarray, chunks: Iterable[np.ndarray]
+    ) -> tuple[Scaling, str]:
+        """Returns the scaling that suits a sample of raw rows, and the reason.
+
+        `chunks` has all the rows, and is read only if the sample is not enough.
+        """
 
     @abc.abstractmethod
     def learned(self, x: KerasTensor, plan: Plan, seeds: Seeds) -> KerasTensor:

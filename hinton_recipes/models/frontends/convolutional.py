@@ -1,7 +1,7 @@
 """What the frontends for one, two and three spatial axes share."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import keras
@@ -112,7 +112,9 @@ class Convolutional(Frontend):
     def before_scaling(self, x: np.ndarray) -> np.ndarray:
         return x.reshape(len(x), -1, *self.channel_shape[1:])
 
-    def scaling(self, sample: np.ndarray) -> tuple[columns.Scaling, str]:
+    def scaling(
+        self, sample: np.ndarray, chunks: Iterable[np.ndarray]
+    ) -> tuple[columns.Scaling, str]:
         scaling = columns.channel_scaling(self.before_scaling(sample))
         return scaling, "each channel's own"
 

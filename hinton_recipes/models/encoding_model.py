@@ -1,0 +1,146 @@
+"""The model that takes raw tables and the names of classes."""
+
+import os
+import pathlib
+import warnings
+from typing import Any, Self
+
+import keras
+
+from hinton_recipes import _checks
+from hinton_recipes.data import encoding as encodings
+from hinton_recipes.data.encoding import Encoding
+from hinton_recipes.inspection.graph import activation_name
+from hinton_recipes.inspection.output_layer import PROBABILITIES
+from hinton_recipes.tables import frames
+
+_LISTED_INPUTS = 30
+
+
+class Encodes:
+    """Has a `keras.Model` encode its rows, by `encoding`, before it reads them."""
+
+    encoding = Encoding()
+
+    def encode(self, x: Any) -> Any:
+        """Returns raw rows as the numbers that the layers, and any export, take."""
+        return self.encoding.inputs(x)
+
+    @property
+    def _stock(self) -> Any:
+        return super()
+
+    def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """As in Keras. Target encodings are read out of fold, as in training."""
+        if "validation_data" in kwargs:
+            kwargs["validation_data"] = self.encoding.rows(kwargs["validation_data"])
+        if "class_weight" in kwargs:
+            kwargs["class_weight"] = self.encoding.labels.class_weight(
+                kwargs["class_weight"]
+            )
+        return self._stock.fit(*self.encoding.rows((x, y), "auto"), *args, **kwargs)
+
+    def train_on_batch(self, x: Any, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return self._stock.train_on_batch(
+            *self.encoding.rows((x, y), "auto"), *args, **kwargs
+        )
+
+    def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return self._stock.evaluate(*self.encoding.rows((x, y)), *args, **kwargs)
+
+    def test_on_batch(self, x: Any, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return self._stock.test_on_batch(*self.encoding.rows((x, y)), *args, **kwargs)
+
+    def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        return self.encoding.labels.restored(
+            self._stock.predict(self.encode(x), *args, **kwargs)
+        )
+
+    def predict_on_batch(self, x: Any) -> Any:
+        return self.encoding.labels.restored(
+            self._stock.predict_on_batch(self.encode(x))
+        )
+
+
+@keras.saving.register_keras_serializable("hinton_recipes")
+class EncodingModel(Encodes, keras.Model):
+    """A Functional model that matches a table's columns by name, and encodes them.
+
+    `predict`, `evaluate` and `fit` take a pandas, polars or Arrow table, a dict of
+    columns, one row as a dict, or an array of the training columns in their order. They
+    take the names of classes too.
+    """
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if frames.is_frame(inputs) or (
+            self.encoding.table and isinstance(inputs, dict)
+        ):
+            inputs = keras.ops.convert_to_tensor(
+                self.encode(inputs).__array__(), "float32"
+            )
+        return super().__call__(inputs, *args, **kwargs)
+
+    @property
+    def encoded_inputs(self) -> list[str]:
+        """A line on each column of what `encode` returns."""
+        return self.encoding.table.descriptions if self.encoding.table else []
+
+    def export(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
+        """As in Keras. An export holds the layers alone, so it says what they take."""
+        super().export(filepath, *args, **kwargs)
+        table, labels = self.encoding.table, self.encoding.labels
+        lines = [f"{n}. {line}" for n, line in enumerate(self.encoded_inputs)]
+        notes = []
+        if table:
+            notes.append(
+                f"The export takes the {len(lines)} encoded inputs, in float32, that "
+                "`model.encode(table)` returns and `model.encoded_inputs` lists:"
+            )
+        if labels.offset:
+            notes.insert(0, f"Add {labels.offset} to the export's outputs, in float64.")
+        if os.path.isdir(filepath) and notes:
+            (folder := pathlib.Path(filepath, "assets.extra")).mkdir(exist_ok=True)
+            (folder / "inputs.txt").write_text("\n".join([*notes, *lines]), "utf-8")
+        if labels.offset or (table and not table.is_identity):
+            shown = [line[:200] for line in lines[:_LISTED_INPUTS]]
+            warnings.warn("\n".join([*notes, *shown]), stacklevel=2)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "encoding": self.encoding.to_json()}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
+        layers = {key: value for key, value in config.items() if key != "encoding"}
+        model = super().from_config(layers, custom_objects)
+        model.encoding = Encoding.from_json(config["encoding"])
+        return model
+
+
+def with_encoding(model: keras.Model, encoding: Encoding | None) -> keras.Model:
+    """Returns a model of the same layers that takes raw rows, if they need encoding."""
+    if not encoding:
+        return model
+    wrapped = EncodingModel(model.input, model.output, name=model.name)
+    wrapped.encoding = encoding
+    return wrapped
+
+
+def class_names(model: keras.Model) -> list[Any]:
+    """Returns the name of each of a classifier's probability columns.
+
+    Where the labels were class numbers, those are the names.
+
+    Example:
+
+    >>> import hinton_recipes as hr
+    >>> class_names(hr.build(hr.plan([[0.0], [1.0], [2.0]], ["cat", "ant", "cat"])))
+    ['ant', 'cat']
+    """
+    _checks.model(model)
+    if activation_name(model.layers[-1]) not in PROBABILITIES:
+        raise ValueError(
+            f"Expected a classifier. Received: {model.name!r}, whose outputs are not "
+            "probabilities."
+        )
+    labels = encodings.of(model).labels
+    return list(labels.names or labels.columns or range(model.output_shape[-1]))
