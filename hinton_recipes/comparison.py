@@ -10,13 +10,12 @@ import numpy as np
 from hinton_recipes import _checks, backend, planning
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.backend import replicas
-from hinton_recipes.data import encoding as encodings
 from hinton_recipes.data import sources, splitting, targets
 from hinton_recipes.inspection.probe import Probe, read_rows
 from hinton_recipes.models import building
 from hinton_recipes.planning.own_network import pretraining_obstacle
 from hinton_recipes.plans import Plan
-from hinton_recipes.training import fit_loop, run_data
+from hinton_recipes.training import encoded_rows, fit_loop, run_data
 
 _BASELINE = "labels alone"
 
@@ -157,12 +156,9 @@ def compare(
     """
     _checks.count("folds", folds, minimum=2)
     _checks.verbosity(verbose)
-    audio = planned.get("sample_rate") is not None
     planned |= {"effort": effort, "split": split, "model": model}
-    encoded_by = encodings.folds_for(x, groups, split)
-    encoding = run_data.encoding_for(x, y, [unlabeled], encoded_by, None, planned)
-    labeled, unlabeled, _ = run_data.read(
-        x, y, unlabeled, encoding=encoding, folds=encoded_by, model=model, audio=audio
+    encoding, (labeled, unlabeled, _) = encoded_rows.before_planning(
+        (x, y, unlabeled, None), planned, groups
     )
     if unlabeled is None:
         raise ValueError("`compare` needs `unlabeled=` rows. Received: none.")

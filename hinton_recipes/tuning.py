@@ -9,7 +9,6 @@ import keras_tuner
 
 from hinton_recipes import _checks, rules
 from hinton_recipes.backend import replicas
-from hinton_recipes.data import encoding
 from hinton_recipes.inspection import compiled
 from hinton_recipes.models import building, compiling, stacks
 from hinton_recipes.models.compiling import Objective
@@ -17,7 +16,7 @@ from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.planning import architecture
 from hinton_recipes.planning.own_network import pretraining_obstacle
 from hinton_recipes.plans import Plan, check_plan
-from hinton_recipes.training import fit_loop, run_data
+from hinton_recipes.training import encoded_rows, fit_loop, run_data
 from hinton_recipes.training.run_callbacks import of_kind
 
 
@@ -222,15 +221,16 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         checkpoints = [c for c in added if hasattr(c, "objective")]
         boards = of_kind(callbacks, keras.callbacks.TensorBoard)
         with replicas.scope_of(model):
-            rows = run_data.read(
-                *(x, y, unlabeled, validation_data),
-                encoding=plan.encoding,
-                folds=encoding.folds_for(x, groups, plan.split),
-                sample_weight=sample_weight,
-                model=plan.model,
-                audio=plan.modality == "audio",
-                steps=steps_per_epoch,
+            # For later builds too, since the tuner loads only weights into those.
+            self.plan, rows = encoded_rows.by_plan(
+                (x, y, unlabeled, validation_data),
+                self.plan,
+                groups,
+                sample_weight,
+                steps_per_epoch,
             )
+            if self.plan.encoding:
+                model.encoding = self.plan.encoding
             data = run_data.gather(plan, rows, groups, class_weight, own_folds=False)
             if tuner and not data.validation and "val_" in tuner.oracle.objective.name:
                 raise keras_tuner.errors.FatalValueError(

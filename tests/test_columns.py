@@ -10,7 +10,8 @@ import pyarrow as pa
 import pytest
 from cases import fruit
 
-from hinton_recipes.data.encoding import Encoding, folds_for
+import hinton_recipes as hr
+from hinton_recipes.data.encoding import Encoding
 from hinton_recipes.tables.column_types import reading_of
 
 RNG = np.random.default_rng(0)
@@ -87,9 +88,9 @@ def test_every_spelling_of_a_gap_is_missing(gap):
 @pytest.mark.parametrize(
     ("cells", "wanted"),
     [
-        (["11:28", "0:05", "1:00:30"], [688, 5, 60.5]),
-        (["59:30", "1:02:30"], [59.5, 62.5]),
-        (["12:10 am", "1:00 PM"], [10, 780]),
+        (["11:28", "0:05", "1:00:30"], [41280, 300, 3630]),
+        (["59:30", "1:02:30"], [3570, 3750]),
+        (["12:10 am", "1:00 PM"], [600, 46800]),
         (["₹4476", "-₹5", "(₹3)"], [4476, -5, -3]),
         (["USD 575", "usd 1,200.50"], [575, 1200.5]),
         (["2770 sq ft", "950 sq. ft."], [2770, 950]),
@@ -97,6 +98,7 @@ def test_every_spelling_of_a_gap_is_missing(gap):
         (["1 year", "2 years"], [1, 2]),
         (["1,500", "1,5"], [1.5, 1.5]),
         (["1,500", "2.25"], [1500, 2.25]),
+        (["$96,645", "$1,200"], [96645, 1200]),
         (["1,500", "950"], [1500, 950]),
         (["1.500", "2.000,5"], [1500, 2000.5]),
         (["01/02/1970", "01/13/1970"], [1, 12]),
@@ -129,6 +131,7 @@ def test_what_could_be_read_two_ways_is_refused_by_name(cells, message):
         (["70 kg", "80 kg"], "70000 g"),
         (["$5", "$6"], "€5"),
         ([1.5, 2.5], "tall"),
+        ([0.5, 0.25], "45%"),
         (["2020-01-01", "2020-05-01"], 1700000000),
         (["01/13/2020", "01/02/2020"], "13/01/2020"),
     ],
@@ -147,6 +150,7 @@ def test_yes_and_true_are_one_answer_whichever_came_first():
     for trained, later in (
         ([True, False], ["Yes", "no"]),
         (["yes", "no"], [True, False]),
+        (["Y", "N"], [True, False]),
     ):
         encoding = fitted(pd.DataFrame({"it": trained * 5}))
 
@@ -195,6 +199,8 @@ STORES = np.arange(600) * 7 % 60
         (STORES, SIGNAL + STORES, "number"),
         (pd.Categorical(np.arange(600) % 200), SIGNAL, "category"),
         (["2018-19", "2019-20"] * 300, SIGNAL, "category"),
+        (["1", "1,2", "1,2,3"] * 200, SIGNAL, "category"),
+        ([f"{'AEK'[n % 3]}{n}.4" for n in STORES], SIGNAL, "category"),
         (["3.1.14", "3.2.10"] * 300, SIGNAL, "category"),
         ([f"{n}{'ABCDEF'[n % 6]}" for n in STORES], SIGNAL, "category"),
         ([f"Store {n}" for n in STORES], SIGNAL, "category"),
@@ -256,7 +262,7 @@ def test_a_category_that_only_names_the_groups_is_not_target_encoded():
     frame, y = pd.DataFrame({"patient": [f"P{n}" for n in STORES]}), SIGNAL[STORES]
 
     shuffled, grouped = (
-        " ".join(fitted(frame, y, folds_for(frame, groups, None)).table.descriptions)
+        " ".join(hr.plan(frame, y, groups=groups).encoding.table.descriptions)
         for groups in (None, STORES)
     )
 
@@ -281,3 +287,32 @@ def test_memory_follows_the_cells_and_not_the_categories():
     tracemalloc.stop()
 
     assert peak < 100 * frame.size
+
+
+@pytest.mark.parametrize("trained", [[np.nan, np.nan], ["1 room", "2 rooms"]])
+def test_a_later_word_is_harmless_where_training_gave_no_reason_to_refuse_it(trained):
+    encoding = fitted(pd.DataFrame({"it": trained * 5}))
+
+    assert np.isnan(encoding.inputs({"it": "Studio", "tags": ["a", "b"]})[0, 0])
+
+
+def test_an_array_that_lacks_a_column_is_not_taken_for_an_encoded_one():
+    frame = pd.DataFrame(
+        {"id": range(60), "a": SIGNAL[:60], "c": pd.Categorical(STORES[:60] % 3)}
+    )
+
+    with pytest.raises(ValueError, match="3 columns"):
+        fitted(frame, SIGNAL[60:120]).inputs(frame[["a", "c"]].to_numpy(float))
+
+
+@pytest.mark.parametrize(
+    ("y", "task"),
+    [
+        ([f"C{n % 400}" for n in range(600)], "classification"),
+        (pd.Categorical(STORES.astype(str)), "classification"),
+        (pd.cut(SIGNAL, 3), "classification"),
+        ([f"${value:.2f}" for value in SIGNAL + 9], "regression"),
+    ],
+)
+def test_labels_in_text_are_names_unless_they_are_many_quantities(y, task):
+    assert hr.plan(SIGNAL[:, None], y).task == task

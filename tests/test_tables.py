@@ -3,6 +3,7 @@
 import json
 
 import keras
+import keras_tuner
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -88,6 +89,7 @@ def test_every_other_part_reads_the_models_table_by_name(fitted):
 
     np.testing.assert_allclose(mean, run(model, frame), atol=0.2)
     assert spread.max() > 0
+    assert hr.calibrate(model, other, names).evaluate(other, names, verbose=0)[1] == 1
     assert [
         finding.rule for finding in report.values() if finding.status == "fail"
     ] == []
@@ -181,6 +183,50 @@ def test_hours_and_weekdays_are_learned_and_a_later_date_does_no_harm():
     assert r2_score(y, run(model, later)) > 0.97
 
 
+def test_the_time_between_two_dates_is_learned_and_holds_later_too():
+    start = pd.Timestamp("2021") + pd.to_timedelta(RNG.integers(0, 300, 600), "D")
+    days = RNG.integers(0, 30, 600)
+    frame = pd.DataFrame({"start": start, "end": start + pd.to_timedelta(days, "D")})
+
+    model = train(frame, days, task="regression")
+
+    assert r2_score(days, run(model, frame + pd.Timedelta(days=60))) > 0.97
+
+
+def test_a_trend_stays_at_its_last_level_beside_stronger_columns():
+    frame = pd.DataFrame(
+        {"day": pd.date_range("2018", periods=1500), "a": RNG.normal(size=1500)}
+    )
+    y = np.arange(1500) / 500 + 2 * frame["a"] + 0.2 * RNG.normal(size=1500)
+
+    model = train(frame[:1400], y[:1400])
+
+    assert np.mean(y[1400:] - run(model, frame[1400:])[:, 0]) < 0.35
+
+
+def test_names_that_are_numbers_are_never_taken_for_class_numbers():
+    x, y = blobs()
+    model = train(x, (y + 1).astype(str))
+
+    history = model.fit(x, y + 1.0, validation_split=0.2, verbose=0)
+
+    assert history.history["val_accuracy"][0] > 0.95
+    assert model.evaluate(x[y < 2], y[y < 2] + 1, verbose=0)[1] > 0.95
+
+
+def test_a_search_fits_the_plans_encoding_to_its_own_rows():
+    stores = np.arange(600) % 60
+    frame, y = pd.DataFrame({"store": stores}), RNG.normal(size=60)[stores]
+    space = hr.tuning.RecipeHyperModel(small(hr.plan(frame, y), epochs=1, folds=1))
+    hp = keras_tuner.HyperParameters()
+
+    space.fit(hp, model := space.build(hp), frame, -y, verbose=0)
+
+    mean = model.encoded_inputs.index("'store': target 0's mean for this value")
+    for one in (model, space.build(hp)):
+        assert np.corrcoef(one.encode(frame)[:, mean], y)[0, 1] < -0.99
+
+
 def test_a_thousand_stores_in_whole_numbers_each_keep_their_effect():
     stores, effects = RNG.integers(0, 1000, 10_000), RNG.normal(size=1000)
     frame = pd.DataFrame({"n": stores})
@@ -227,7 +273,9 @@ def test_a_wild_target_is_named_and_clipped_unless_the_columns_foretell_it():
 
     assert np.median(np.abs(predict(model, x)[:, 0] - x[:, 0])) < 0.05
     x[:, 1] = np.arange(600) % 60 == 0
-    assert not hr.plan(x, x[:, 0] + 1000 * x[:, 1]).target_range
+    assert not hr.plan(x, np.where(x[:, 1], 1000, x[:, 0])).target_range
+    claims = np.where(x[:, 1], RNG.uniform(5000, 9000, 600), x[:, 0])
+    assert not hr.plan(x[:, :1], claims).target_range
 
 
 def test_a_target_on_a_huge_offset_is_predicted_as_without_it():

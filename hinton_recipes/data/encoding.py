@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api import types
 
 from hinton_recipes.data import reading, sources, targets
 from hinton_recipes.data.streaming.datasets import is_dataset
@@ -15,7 +16,6 @@ from hinton_recipes.tables import (
     column_types,
     frames,
     labels,
-    target_encoding,
 )
 from hinton_recipes.tables.encoder import TableEncoder
 from hinton_recipes.tables.features import Folds
@@ -41,6 +41,10 @@ def _needs_encoder(x: Any) -> bool:
     if frames.has_names(x):
         are_columns = all(np.ndim(cells) == 1 for cells in x.values())
         return are_columns and any(map(_is_no_number, x.values()))
+    if isinstance(x, pd.Series):
+        return types.infer_dtype(x) in ("string", "categorical", "datetime64")
+    if isinstance(x, list) and x and isinstance(x[0], list | tuple):
+        return any(isinstance(cell, str) for cell in x[0])
     if getattr(x, "ndim", None) != 2 or not isinstance(x, np.ndarray) or not x.size:
         return False
     if x.dtype.kind not in "biuf":
@@ -54,12 +58,18 @@ def _label_encoder(y: Any, task: str | None) -> LabelEncoder:
         return LabelEncoder()
     encoder = LabelEncoder()
     if (text := labels.as_text(y)) is not None:
-        is_quantity = task == "regression" or (
-            task is None and text.nunique() > column_types.FEW_VALUES
+        has_many = (
+            text.nunique() > column_types.FEW_VALUES and not labels.is_categorical(y)
         )
-        read = column_types.reading_of(text) if is_quantity else None
+        is_quantity = task == "regression" or (task is None and has_many)
+        read = column_types.reading_of(text, may_be_codes=True) if is_quantity else None
         if not (task == "regression" or (read and read.kind == column_types.NUMBER)):
-            return LabelEncoder(names=labels.class_names(text))
+            if len(names := labels.class_names(text)) < 2:
+                raise ValueError(
+                    "Classification needs examples of two or more classes. Received: "
+                    f"only {names}, since letter case and spaces make no difference."
+                )
+            return LabelEncoder(names=names)
         assert read
         # Without words, a cell that is no number is refused by name.
         read = column_types.Reading(column_types.NUMBER, read.unit, read.notation)
@@ -75,18 +85,6 @@ def _label_encoder(y: Any, task: str | None) -> LabelEncoder:
     return encoder
 
 
-def folds_for(x: Any, groups: Any, split: str | None) -> Folds:
-    """Returns the folds of target encoding, which keep apart what the split does."""
-    if groups is not None:
-        return (
-            np.unique(np.asarray(groups).astype(str), return_inverse=True)[1]
-            % target_encoding.FOLDS
-        )
-    if split == "ordered" and hasattr(x, "shape"):
-        return np.arange(x.shape[0]) * target_encoding.FOLDS // x.shape[0]
-    return "auto"
-
-
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Encoding:
     """How raw tables and labels become numbers. What needs no encoding passes as it is.
@@ -100,9 +98,7 @@ class Encoding:
     labels: LabelEncoder = dataclasses.field(default_factory=LabelEncoder)
 
     def __bool__(self) -> bool:
-        return bool(
-            self.table or self.labels.names or self.labels.reading or self.labels.offset
-        )
+        return bool(self.table) or self.labels != LabelEncoder()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Encoding) and self.to_json() == other.to_json()
@@ -131,7 +127,7 @@ class Encoding:
             y: Their labels.
             others: Further inputs, which will be encoded too.
             task: If the user gave one.
-            folds: From `folds_for`.
+            folds: For target encoding.
             sample_weight: One weight a row, or `None`.
             only_names: Whether a table's cells must reach the model as they are.
         """
@@ -159,8 +155,9 @@ class Encoding:
         return self.table.categories if self.table else ()
 
     def with_names(self, classes: list[Any]) -> Self:
-        """Returns this encoding with `classes` as the names, if they are text."""
-        names = classes if isinstance(classes[0], str) else None
+        """Returns this encoding with `classes` as the names of its outputs."""
+        is_plain = all(isinstance(name, str | int | float) for name in classes)
+        names = classes if is_plain and classes != list(range(len(classes))) else None
         return dataclasses.replace(self, labels=LabelEncoder(names))
 
     def _target(
@@ -178,10 +175,7 @@ class Encoding:
             if task == "classification"
             else targets.as_columns(y)
         )
-        if isinstance(folds, str) or len(folds) != len(
-            y
-        ):  # Planning refuses the latter.
-            folds = None
+        folds = None if isinstance(folds, str) else folds
         return Target.of(
             y, task, None if weights is None else np.asarray(weights, float), folds
         )

@@ -17,7 +17,7 @@ from hinton_recipes.estimators import intervals, storage
 from hinton_recipes.plans import Member, Plan
 from hinton_recipes.tables import frames
 from hinton_recipes.tables.encoder import TableEncoder
-from hinton_recipes.training import recipe
+from hinton_recipes.training import recipe, run_data
 
 
 @contextlib.contextmanager
@@ -152,18 +152,6 @@ class _Recipe(base.BaseEstimator):
         return backend.to_numpy(self.model_(padded))[: len(x)]
 
 
-def _parts_of(validation_data: Any) -> tuple[Any, ...]:
-    if not isinstance(validation_data, tuple | list) or len(validation_data) not in (
-        2,
-        3,
-    ):
-        raise ValueError(
-            "`validation_data` must be `(X, y)` or `(X, y, sample_weight)`. Received: "
-            f"{type(validation_data).__name__}."
-        )
-    return tuple(validation_data)
-
-
 def _check_targets(y: Any) -> None:
     if y is None:
         raise ValueError(
@@ -242,7 +230,7 @@ class RecipeClassifier(base.ClassifierMixin, _Recipe):
                 k: weights.get(name, 1.0) for k, name in enumerate(self.classes_)
             }
         if validation_data is not None:
-            x, given, *rest = _parts_of(validation_data)
+            x, given, *rest = run_data.validation_parts(validation_data)
             known = pd.Index(self.classes_).get_indexer(validation.column_or_1d(given))
             if (known < 0).any():
                 raise ValueError(
@@ -291,7 +279,7 @@ class RecipeRegressor(base.RegressorMixin, _Recipe):
         y = utils.check_array(y, ensure_2d=False, dtype="float64", input_name="y")
         self._row_shape = y.shape[1:]
         if validation_data is not None:
-            validation_data = _parts_of(validation_data)
+            validation_data = run_data.validation_parts(validation_data)
         options = {"groups": groups, "sample_weight": sample_weight}
         return self._fit(X, y, unlabeled, validation_data, **options)
 

@@ -82,8 +82,7 @@ def read(
     model: keras.Model, x: Any, y: Any = None, *args: Any, **kwargs: Any
 ) -> Source:
     """Returns `x` as `model` takes it. The other arguments are `reading.read`'s."""
-    # Labelled rows may be those that the model's target encodings were fitted on.
-    x, y = encoding.of(model).rows((x, y), None if y is None else "auto")
+    x, y = encoding.of(model).rows((x, y))
     args = (y, *args)
     if isinstance(x, Source) and kwargs.get("labeled") is False:
         x = Mapped(x, lambda rows: rows[:1], whole_rows=True)

@@ -159,7 +159,7 @@ class MemberEffort(NamedTuple):
 
 
 MEMBER_EFFORTS = {
-    "fast": MemberEffort(((0.0, 1.0), (0.1, 0.05)), (4, 2), 96, 320, 10),
+    "fast": MemberEffort(((0.0, 1.0), (0.1, 0.05)), (4, 2), 64, 256, 8),
     "standard": MemberEffort(
         ((0.0, 1.0), (0.02, 0.05), (0.25, 1.0)), (8, 3), 128, 768, 24
     ),

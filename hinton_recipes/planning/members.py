@@ -46,7 +46,7 @@ def _tame_targets(draft: Draft, data: Description) -> np.ndarray:
     sampled = targets.as_columns(data.y)
     rows = np.flatnonzero(((y < low) | (y > high)).any(axis=1))
     is_wild = ((sampled < low) | (sampled > high)).any(axis=1)
-    if not rows.size or outliers.are_foreseeable(
+    if outliers.are_a_tail(y, low, high) or outliers.are_foreseeable(
         data.scaled(data.x), np.ravel(is_wild)
     ):
         return y

@@ -41,5 +41,5 @@ def as_categories(places: np.ndarray, text: pd.Series) -> pd.Categorical:
 
 def refuse(found: pd.Series, problem: str, fix: str) -> NoReturn:
     """Raises the error that names a column and the first few of its `found` cells."""
-    shown = " and ".join(map(repr, found.iloc[:2]))
+    shown = " and ".join(f"{cell!r:.80}" for cell in found.iloc[:2])
     raise ValueError(f"Column {found.name!r} holds {shown}, {problem}. {fix}.")

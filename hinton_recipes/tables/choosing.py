@@ -1,6 +1,7 @@
 """Measures each column against the target, and chooses its inputs."""
 
 import dataclasses
+import itertools
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from hinton_recipes.tables.column_types import FEW_VALUES
 from hinton_recipes.tables.features import (
     Code,
     Feature,
+    Gap,
     LevelMeans,
     Number,
     TextScores,
@@ -27,9 +29,10 @@ _ROWS_BESIDE_MEANS = 50
 _CODE_TEST_CELLS = 2_000_000
 # These matter together with each other, even where neither does alone.
 _ALWAYS = ("hour", "weekday", "season sine", "season cosine")
-# The shares of the target's variance that lie between eras, from which a later date
-# reads as the last era, and as the last day.
-_SLIGHT_DRIFT, _STRONG_DRIFT = 0.01, 0.5
+# A trend needs this share of the target's variance to lie between eras. Without one, it
+# would only let a later year repeat the last one's weather.
+_DRIFT = 0.01
+_MAX_GAPS = 10
 _NAMED = ("hour", "weekday", "month")
 
 
@@ -158,12 +161,8 @@ def _for_dates(column: int, parts: dict[str, Any], target: Target) -> Choice:
             choice.features.append(Number(column, part))
             if part in _NAMED:
                 choice.add_levels(column, part, values, target)
-    # With the season, these would let a later year repeat the last one's weather.
-    drift = target_encoding.explained(as_levels(parts["eras ago"]), target)
-    if drift > _SLIGHT_DRIFT:
-        choice.features.append(
-            Number(column, "days ago" if drift > _STRONG_DRIFT else "eras ago")
-        )
+    if target_encoding.explained(as_levels(parts["era"]), target) > _DRIFT:
+        choice.features.append(Number(column, "days ago"))
     if _are_codes(parts["day"], target, len(days)):
         choice.features.append(LevelMeans.fit(column, "day", parts["day"], target))
     return choice
@@ -191,6 +190,12 @@ def for_column(
     if kind == column_types.DATE:
         return _for_dates(column, parts, target)
     return _for_text(column, kind, parts["text"], target)
+
+
+def gaps(dated: list[int]) -> list[Feature]:
+    """Returns the time between columns of dates, nearest ones first."""
+    pairs = sorted(itertools.combinations(dated, 2), key=lambda pair: pair[1] - pair[0])
+    return [Gap(second, "days", first) for first, second in pairs[:_MAX_GAPS]]
 
 
 def inputs(choices: list[Choice]) -> list[Feature]:

@@ -14,7 +14,7 @@ NUMBER, DATE, CATEGORY, TEXT, IGNORED = "number", "date", "category", "text", "i
 FEW_VALUES = 20
 # The distinct values that are looked at before all of them are parsed.
 _GLANCE = 300
-_ANSWERS = {"yes": "1", "no": "0", "y": "1", "n": "0"}
+ANSWERS = {"yes": "1", "no": "0", "y": "1", "n": "0"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +27,8 @@ class Reading:
         notation: The decimal mark, or the order of day and month, once it is settled.
         has_words: Whether there are other cells too, such as "unknown".
         is_boolean: Whether the numbers are all 0 or 1, so that "yes" is one.
-        reads_bounds: Whether "10+" is the number 10, as well as a word.
+        reads_bounds: Whether "10+" is the number 10, as well as a word. It is not for
+            estimators from 0.1.0, which also kept no record of a "%".
     """
 
     kind: str
@@ -69,9 +70,11 @@ class Reading:
         return days, text.where(np.isnan(days), "")
 
     def _numbers(self, text: pd.Series) -> tuple[np.ndarray, pd.Series]:
-        parts = numbers.split(text.replace(_ANSWERS) if self.is_boolean else text)
+        parts = numbers.split(text.replace(ANSWERS) if self.is_boolean else text)
         units = parts["unit"].dropna().unique()
+        # A currency sign may be new, but "45%" could be 45 or 0.45.
         symbols = [unit for unit in units if numbers.is_symbol(unit) and not self.unit]
+        symbols = [unit for unit in symbols if unit != "%" or not self.reads_bounds]
         is_read = parts["unit"].isin(["", self.unit, *symbols[:1]])
         is_read &= (parts["bound"] == "") | self.reads_bounds
         digits = parts["digits"][is_read].rename(text.name)
@@ -123,7 +126,11 @@ def _of_numbers(text: pd.Series, repeats: bool) -> Reading | None:
         return None
     if not many and bounds > is_read.sum() / 2:
         return None
-    written_as = numbers.notation(parts["digits"][is_read].rename(text.name))
+    written_as = numbers.notation(parts["digits"][is_read].rename(text.name), unit)
+    if written_as == "," and text[~is_read].str.fullmatch(r"[\d, ]+").any():
+        return None  # Lists, such as "1,2" and "1,2,3".
+    # A few sizes, such as "2 rooms", are nearly categories, and "studio" may follow.
+    words += not many and unit.isalpha()
     is_boolean = bool(text.isin(["0", "1"]).all())
     return Reading(NUMBER, unit, written_as, bool(words or bounds), is_boolean)
 
@@ -139,8 +146,10 @@ def _of_dates(text: pd.Series) -> Reading | None:
     return Reading(DATE, "UTC", written_as, has_words=bool(read.sum() < len(text)))
 
 
-def reading_of(column: pd.Series) -> Reading:
+def reading_of(column: pd.Series, may_be_codes: bool = False) -> Reading:
     """Returns whether `column` holds numbers, dates, categories or free text.
+
+    Cells such as "C17" are codes if they recur, or if they `may_be_codes`.
 
     >>> [reading_of(pd.Series(c)).kind for c in (["1.5", "?"], ["2020-01-31"], ["a"])]
     ['number', 'date', 'category']
@@ -149,9 +158,9 @@ def reading_of(column: pd.Series) -> Reading:
         return Reading(DATE, dates.zone_of(column))
     if _is_numeric(column):
         found = _floats(column)
-        return Reading(
-            NUMBER, is_boolean=bool((np.isin(found, (0, 1)) | np.isnan(found)).all())
-        )
+        found = found[~np.isnan(found)]
+        is_boolean = bool(np.isin(found, (0, 1)).all())
+        return Reading(NUMBER, has_words=not found.size, is_boolean=is_boolean)
     places, text = cells.distinct(column)
     count = (text != "").to_numpy()[places].sum()
     text = text[text != ""].drop_duplicates().reset_index(drop=True)
@@ -165,5 +174,5 @@ def reading_of(column: pd.Series) -> Reading:
     if dates.look_like_dates(some).mean() > 0.5:
         reading = _of_dates(text)
     elif numbers.split(some)["digits"].notna().mean() > 0.4:
-        reading = _of_numbers(text, repeats)
+        reading = _of_numbers(text, repeats or may_be_codes)
     return reading or Reading(CATEGORY if repeats else TEXT)

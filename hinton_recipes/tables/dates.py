@@ -1,5 +1,7 @@
 """Reads dates, and takes them apart into their position and their cycles."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
 from pandas.api import types
@@ -74,6 +76,8 @@ def are_typed(column: pd.Series) -> bool:
 def zone_of(column: pd.Series) -> str:
     """Returns the name of the time zone of typed dates."""
     zone = getattr(column.dtype, "tz", None)
+    if isinstance(zone, datetime.timezone):  # A fixed offset.
+        return str(datetime.timezone(zone.utcoffset(None)))
     return getattr(zone, "key", None) or getattr(zone, "zone", None) or "UTC"
 
 

@@ -3,6 +3,7 @@
 import base64
 import collections
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -19,6 +20,9 @@ from hinton_recipes.tables.target_encoding import Target
 _WITHOUT_POSITION = 0.2
 # An era is a year, or one of so many parts of a shorter span.
 _ERAS = 8
+# A trend is level over this share of the span at each end, so that later dates do not
+# repeat the luck of the very last days.
+_LEVEL_ENDS = 0.03
 
 
 @dataclasses.dataclass
@@ -37,24 +41,29 @@ class Column:
     reading: Reading
     span: Sequence[float] | None = None
 
-    def parts(self, cells: pd.Series, is_training: bool = False) -> dict[str, Any]:
-        """Returns all that features may read of `cells`, by name."""
+    def parts(
+        self, cells: pd.Series, blanking_seed: int | None = None
+    ) -> dict[str, Any]:
+        """Returns all that features may read of `cells`. A seed is for training."""
         parts = self.reading.read(cells.rename(self.name))
         if not self.span:
             return parts
         days, (first, last) = parts["value"], self.span
         has_years = last - first >= dates.ROUND * dates.YEAR
         era = dates.YEAR if has_years else (last - first) / _ERAS or 1
-        days_ago = last - np.clip(days, first, last)
         is_placed = (first <= days) & (days <= last)
-        if is_training:
-            is_placed &= np.random.default_rng(0).random(len(days)) > _WITHOUT_POSITION
-        position = np.where(is_placed, days, np.nan)
+        if blanking_seed is not None:
+            # Half of them in every column of dates at once, and half in this one.
+            for seed in (0, 1 + blanking_seed):
+                draws = np.random.default_rng(seed).random(len(days))
+                is_placed &= draws > _WITHOUT_POSITION / 2
+        position, edge = np.where(is_placed, days, np.nan), (last - first) * _LEVEL_ENDS
         return dates.cycles(days) | {
             "value": position,
             "day": np.floor(position),
-            "days ago": days_ago,
-            "eras ago": np.floor(days_ago / era),
+            "days": days,
+            "days ago": last - np.clip(days, first + edge, last - edge),
+            "era": np.floor((last - days) / era),
         }
 
 
@@ -123,13 +132,15 @@ class TableEncoder:
                 choosing.for_column(place, kind, parts, target, frame.shape[1])
             )
             column.kind = choices[-1].kind
-        encoder.features = choosing.inputs(choices)
+        dated = [place for place, column in enumerate(encoder.columns) if column.span]
+        encoder.features = choosing.inputs(choices) + choosing.gaps(dated)
         if not encoder.features:
             raise ValueError(
                 "Expected a column that tells the target. Received only ids, or text "
                 f"that says nothing of it: {list(frame.columns)}."
             )
-        if encoder.width == frame.shape[1] and not encoder.is_identity:
+        used = sum(choice.kind != column_types.IGNORED for choice in choices)
+        while encoder.width in (used, frame.shape[1]) and not encoder.is_identity:
             encoder.features.append(
                 features.Padding(encoder.features[-1].column, encoder.features[-1].part)
             )
@@ -198,12 +209,19 @@ class TableEncoder:
         return frame
 
     def _with_cells(self, x: Any, is_training: bool) -> Iterator[tuple[Feature, Any]]:
-        frame, read = self.in_order(x), None
+        frame = self.in_order(x)
+
+        @functools.lru_cache(2)
+        def parts(place: int) -> dict[str, Any]:
+            return self.columns[place].parts(
+                frame.iloc[:, place], place if is_training else None
+            )
+
         for feature in self.features:
-            if feature.column != read:
-                read = feature.column
-                parts = self.columns[read].parts(frame.iloc[:, read], is_training)
-            yield feature, parts[feature.part]
+            cells = parts(feature.column)[feature.part]
+            if isinstance(feature, features.Gap):
+                cells = cells - parts(feature.other)[feature.part]
+            yield feature, cells
 
     def refitted(self, x: Any, target: Target) -> Self:
         """Returns the encoder with the same inputs, fitted to the labels of `x`."""

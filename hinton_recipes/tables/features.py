@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from hinton_recipes.tables import target_encoding
+from hinton_recipes.tables.column_types import ANSWERS
 from hinton_recipes.tables.target_encoding import Target
 
 # Each row's fold, `"auto"` to find it from the cells, or `None` for rows to predict.
 Folds = Any
-_SYNONYMS = {"1": "yes", "0": "no", "yes": "1", "no": "0"}
 
 
 def as_levels(cells: Any) -> pd.Categorical:
@@ -28,13 +28,15 @@ def as_levels(cells: Any) -> pd.Categorical:
 
 def _places(cells: pd.Categorical, levels: list[Any]) -> np.ndarray:
     """Returns each cell's place among `levels`, or -1."""
-    known, given = pd.Index(levels, dtype=object), cells.categories.astype(object)
-    found = known.get_indexer(given)
-    others = known.get_indexer(given.map(lambda level: _SYNONYMS.get(level, level)))
-    return np.where(found < 0, others, found)[cells.codes]
+    found = pd.Index(levels, dtype=object).get_indexer(cells.categories.astype(object))
+    if len(levels) <= 3:  # "Yes", "Y" and `True` are one answer.
+        answers = {ANSWERS.get(level, level): n for n, level in enumerate(levels)}
+        for n in np.flatnonzero(found < 0):
+            found[n] = answers.get(ANSWERS.get(given := cells.categories[n], given), -1)
+    return found[cells.codes]
 
 
-def folds_for(cells: pd.Categorical, folds: Folds) -> np.ndarray:
+def _folds(cells: pd.Categorical, folds: Folds) -> np.ndarray:
     """Returns the folds of rows that are trained on."""
     return folds if isinstance(folds, np.ndarray) else target_encoding.folds_of(cells)
 
@@ -79,6 +81,19 @@ class Number(Feature):
 
     def descriptions(self) -> list[str]:
         return [self.part + (f" minus {self.offset}" if self.offset else "")]
+
+
+@dataclasses.dataclass(eq=False)
+class Gap(Feature):
+    """The days since the date in the column at the position `other`."""
+
+    other: int
+
+    def transform(self, cells: Any, folds: Folds) -> np.ndarray:
+        return cells[:, None]
+
+    def descriptions(self) -> list[str]:
+        return [f"days since the date in column {self.other}"]
 
 
 @dataclasses.dataclass(eq=False)
@@ -134,9 +149,7 @@ class LevelMeans(Feature):
     @classmethod
     def fit(cls, column: int, part: str, cells: Any, target: Target) -> Self:
         cells = as_levels(cells)
-        table = target_encoding.level_means(
-            cells, target, folds_for(cells, target.folds)
-        )
+        table = target_encoding.level_means(cells, target, _folds(cells, target.folds))
         return cls(column, part, cells.categories.tolist(), table)
 
     def refitted(self, cells: Any, target: Target) -> Self:
@@ -147,7 +160,7 @@ class LevelMeans(Feature):
         if folds is None:
             found = self.table.mean(axis=0)[places]
         else:
-            found = self.table[folds_for(cells, folds), places]
+            found = self.table[_folds(cells, folds), places]
         return found * (places >= 0)[:, None]
 
     def descriptions(self) -> list[str]:
@@ -167,7 +180,7 @@ class TextScores(Feature):
     @classmethod
     def fit(cls, column: int, cells: Any, target: Target) -> tuple[Self, np.ndarray]:
         """Returns the feature, and its values out of fold."""
-        folds = folds_for(cells, target.folds)
+        folds = _folds(cells, target.folds)
         tfidf, weights, scores = target_encoding.term_weights(cells, target, folds)
         terms = tfidf.get_feature_names_out().tolist()
         return cls(
@@ -188,7 +201,7 @@ class TextScores(Feature):
         if folds is None:
             return (x @ self.weights.mean(axis=0))[cells.codes]
         scores = np.stack([x @ weights for weights in self.weights])
-        return scores[folds_for(cells, folds), cells.codes]
+        return scores[_folds(cells, folds), cells.codes]
 
     def descriptions(self) -> list[str]:
         return [f"score {n} of the text" for n in range(self.weights.shape[-1])]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api import types
 
 
 def is_frame(x: Any) -> bool:
@@ -32,8 +33,6 @@ def _column(cells: Any) -> Any:
     # Two Series would be aligned by their indexes.
     if isinstance(cells, pd.Series):
         return cells.array
-    if np.ndim(cells) == 0:
-        return [cells]
     return np.ravel(cells) if np.shape(cells)[1:] == (1,) else cells
 
 
@@ -45,6 +44,8 @@ def as_frame(x: Any) -> pd.DataFrame:
     """
     if isinstance(x, pd.DataFrame):
         return x
+    if hasattr(x, "collect"):
+        raise ValueError("Expected a table. Received: a lazy one. Pass `x.collect()`.")
     if hasattr(x, "get_columns"):  # polars, whose `to_pandas` needs pyarrow.
         columns = x.get_columns()
         x = {
@@ -53,6 +54,8 @@ def as_frame(x: Any) -> pd.DataFrame:
         }
     if is_frame(x):
         return x.to_pandas()
+    if isinstance(x, Mapping) and not all(map(types.is_list_like, x.values())):
+        x = [dict(x)]
     if isinstance(x, Mapping):
         return pd.DataFrame({name: _column(cells) for name, cells in x.items()})
     return pd.DataFrame(x if isinstance(x, list) else np.asarray(x)).infer_objects()
@@ -78,9 +81,9 @@ def in_order(
     Any of the `spare` ones that is not there comes back empty.
     """
     given = frame.columns
-    found = {_key(name): n for n, name in enumerate(given)}
-    found |= {str(name): n for n, name in enumerate(given)}
-    places = [found.get(str(name), found.get(_key(name), -1)) for name in names]
+    exact, wanted = {str(name): n for n, name in enumerate(given)}, set(map(str, names))
+    loose = {_key(name): n for name, n in exact.items() if name not in wanted}
+    places = [exact.get(str(name), loose.get(_key(name), -1)) for name in names]
     pairs = zip(names, places, strict=True)
     if missing := [name for name, n in pairs if n < 0 and name not in spare]:
         raise ValueError(

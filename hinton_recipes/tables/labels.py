@@ -1,6 +1,7 @@
 """Turns labels that are names into class numbers, and targets into safe float32."""
 
 import dataclasses
+import re
 from typing import Any, Self
 
 import numpy as np
@@ -9,16 +10,27 @@ import pandas as pd
 from hinton_recipes.tables import column_types, frames
 
 
+def is_categorical(y: Any) -> bool:
+    """Returns whether `y` has pandas' type for categories."""
+    return isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+
+
 def _key(name: Any) -> str:
-    key = str(name).strip()
+    key = re.sub(r"^(-?\d+)\.0+$", r"\1", str(name).strip())
     # Single letters may be classes in both cases.
     return key.rstrip(".").casefold() if key.rstrip(".")[1:] else key
+
+
+class _ClassNumbers(np.ndarray):
+    """Encoded labels, which `evaluate` must not read as names when `fit` calls it."""
 
 
 def as_text(y: Any) -> pd.Series | None:
     """Returns the labels if they are one column of text, or else `None`."""
     if isinstance(y, dict) and len(y) == 1:
         (y,) = y.values()
+    if is_categorical(y) and y.dtype.categories.dtype.kind not in "biuf":
+        y = pd.Series(y).map(str, na_action="ignore")
     cells = np.asarray(y, object if isinstance(y, list) else None)
     if cells.dtype.kind not in "OUST" or cells.shape[1:] not in ((), (1,)):
         return None
@@ -59,7 +71,7 @@ class LabelEncoder:
             network leaves it out.
     """
 
-    names: list[str] | None = None
+    names: list[Any] | None = None
     columns: list[Any] | None = None
     reading: column_types.Reading | None = None
     offset: list[float] | None = None
@@ -72,6 +84,8 @@ class LabelEncoder:
     def numbers_of(self, text: pd.Series, name: str = "y") -> np.ndarray:
         """Returns the number of each name's class."""
         places, given = pd.factorize(text)
+        if (places < 0).any():
+            raise ValueError(f"`{name}` must have no empty cells or NaN.")
         known = list(enumerate(self.names or ()))
         number = {_key(name): k for k, name in known} | {name: k for k, name in known}
         found = [number.get(one, number.get(_key(one))) for one in given]
@@ -80,12 +94,14 @@ class LabelEncoder:
                 f"`{name}` must hold the training classes: {self.names!r:.300}. "
                 f"Received: {given[found.index(None)]!r}."
             )
-        return np.array(found, "int64")[places]
+        return np.array(found, "int64")[places].view(_ClassNumbers)
 
     def transform(self, y: Any) -> Any:
-        """Returns `y` as numbers. Class numbers are taken as they are."""
-        if y is None:
-            return None
+        """Returns `y` as numbers. Beside names that are words, numbers pass."""
+        if y is None or isinstance(y, _ClassNumbers):
+            return y
+        if self.names and pd.to_numeric(pd.Series(self.names), "coerce").notna().all():
+            return self.numbers_of(pd.Series(np.ravel(y)))
         if self.columns and frames.is_frame(y):
             y = frames.in_order(frames.as_frame(y), self.columns)
         if (self.names or self.reading) and (text := as_text(y)) is not None:

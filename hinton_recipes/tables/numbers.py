@@ -82,10 +82,13 @@ def are_quantities(parts: pd.DataFrame) -> bool:
         & (each["unit"].isin(_MEASURES) | each["unit"].map(is_symbol))
     )
     has_marks = parts["digits"].str.contains(r"[.,]\d").mean() > 0.5
+    has_marks &= not (
+        each["has_prefix"].astype(bool) & (each["unit"].str.len() < 2)
+    ).any()
     return is_known.mean() > 0.5 or (has_marks and len(each) ** 2 < len(parts))
 
 
-def notation(digits: pd.Series) -> str:
+def notation(digits: pd.Series, unit: str = "") -> str:
     """Returns the decimal mark that the cells settle on, or `""` if any would do.
 
     It is `":"` for times whose two parts are minutes and seconds, beside longer ones.
@@ -107,8 +110,10 @@ def notation(digits: pd.Series) -> str:
     if possible and not has_comma.any():
         return ""
     # Three decimals would be written after every number, or else sometimes fewer.
+    # Money has two.
     plain = digits[~has_comma]
-    if possible and len(plain) and plain.str.fullmatch(r"\d{1,3}").all():
+    is_money = unit in _CURRENCIES or (is_symbol(unit) and unit != "%")
+    if possible and (len(plain) or is_money) and plain.str.fullmatch(r"\d{1,3}").all():
         return "."
     examples = (
         digits[has_comma]
@@ -124,7 +129,7 @@ def notation(digits: pd.Series) -> str:
 
 
 def values(parts: pd.DataFrame, written_as: str) -> np.ndarray:
-    """Returns the numbers that `split` found, times in minutes, and else NaN."""
+    """Returns the numbers that `split` found, times in seconds, and else NaN."""
     digits, mark = parts["digits"].fillna(""), "," if written_as == "," else "."
     plain = digits.where(digits.str.fullmatch(_DIGITS[mark]).astype(bool), "")
     plain = plain.str.replace(_GROUPS[mark], "", regex=True).str.replace(",", ".")
@@ -134,10 +139,8 @@ def values(parts: pd.DataFrame, written_as: str) -> np.ndarray:
     )
     half_day = parts["half_day"].to_numpy("float64")
     first = np.where(np.isnan(half_day), first, first % 12 + half_day)
-    seconds = np.nan_to_num(fraction)
-    short = (first * 60 + second + seconds) / (60 if written_as == ":" else 1)
-    times = np.where(
-        np.isnan(third), short, first * 60 + second + (third + seconds) / 60
-    )
-    found = np.where(np.isnan(half_day), found, (found % 12 + half_day) * 60)
+    short = (first * 60 + second) * (1 if written_as == ":" else 60)
+    times = np.where(np.isnan(third), short, first * 3600 + second * 60 + third)
+    times = times + np.nan_to_num(fraction)
+    found = np.where(np.isnan(half_day), found, (found % 12 + half_day) * 3600)
     return np.where(np.isnan(times), found, times) * parts["sign"].to_numpy("float64")

@@ -8,7 +8,7 @@ from keras import tree
 
 from hinton_recipes import _optimizers, backend
 from hinton_recipes.backend import replicas
-from hinton_recipes.data import sources, targets
+from hinton_recipes.data import encoding, sources, targets
 from hinton_recipes.inspection import (
     compiled,
     model_inputs,
@@ -16,6 +16,7 @@ from hinton_recipes.inspection import (
 )
 from hinton_recipes.inspection.graph import check_built, graph_of
 from hinton_recipes.models import compiling, output_head
+from hinton_recipes.models.encoding_model import with_encoding
 from hinton_recipes.planning import defaults, own_outputs
 from hinton_recipes.training import calibration
 
@@ -60,6 +61,7 @@ def calibrate(
 
     with replicas.scope_of(model):
         calibrated, head = output_head.attached(model, inputs, task, activation, ())
+        calibrated = with_encoding(calibrated, encoding.of(model))
 
         def logits_of(x: Any) -> np.ndarray:
             outputs = model(

@@ -1,6 +1,5 @@
 """`plan` and `train`: the whole recipe in one call, or in two."""
 
-import dataclasses
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,11 +8,10 @@ import keras
 
 from hinton_recipes import _checks, planning
 from hinton_recipes.backend import replicas
-from hinton_recipes.data import encoding as encodings
 from hinton_recipes.inspection import tensorboard_logs
 from hinton_recipes.models import building
-from hinton_recipes.plans import Plan
-from hinton_recipes.training import fit_loop, run_data
+from hinton_recipes.plans import Plan, check_plan
+from hinton_recipes.training import encoded_rows, fit_loop, run_data
 
 
 def plan(
@@ -60,33 +58,19 @@ def plan(
     >>> plan([[0.1, 5], [0.3, 7], [0.2, 9]], [1.5, 2.5, 4.0]).task
     'regression'
     """
-    asked = {
-        "model": model,
-        "task": task,
-        "modality": modality,
-        "sample_rate": sample_rate,
-    }
-    folds = encodings.folds_for(x, groups, split)
-    encoding = run_data.encoding_for(x, y, [unlabeled], folds, None, asked)
-    rows = run_data.read(
-        *(x, y, unlabeled),
-        encoding=encoding,
-        folds=folds,
-        model=model,
-        audio=sample_rate is not None,
-        steps=steps_per_epoch,
+    asked: dict[str, Any] = {"model": model, "task": task, "modality": modality}
+    asked |= {"sample_rate": sample_rate, "split": split}
+    given = x, y, unlabeled, None
+    encoding, rows = encoded_rows.before_planning(
+        given, asked, groups, None, steps_per_epoch
     )
     with replicas.scope_of(model):
         planned = planning.make_plan(
             rows.labeled,
             rows.unlabeled,
-            model=model,
-            task=task,
-            modality=modality,
-            sample_rate=sample_rate,
+            **asked,
             effort=effort,
             augment=augment,
-            split=split,
             groups=groups,
             seed=seed,
             encoding=encoding,
@@ -191,41 +175,25 @@ def train(
             f"Received: {type(plan).__name__} and {list(choices)}. Pass those to "
             "`hr.plan`."
         )
-    folds = encodings.folds_for(x, groups, plan.split if plan else split)
-    encoding: encodings.Encoding | None
-    if plan is None:
-        others = [
-            unlabeled,
-            *(validation_data[:1] if isinstance(validation_data, tuple | list) else ()),
-        ]
-        encoding = run_data.encoding_for(
-            x, y, others, folds, sample_weight, choices | {"model": model}
-        )
-    else:
-        plan = plan.for_model(model)
-        model, sample_rate, encoding = plan.model, plan.sample_rate, plan.encoding
-        if (
-            encoding and model is None
-        ):  # The plan may have seen the labels of other rows.
-            encoding = encoding.refitted(x, y, plan.task, folds, sample_weight)
-            plan = dataclasses.replace(plan, encoding=encoding)
-    rows = run_data.read(
-        *(x, y, unlabeled, validation_data),
-        encoding=encoding,
-        folds=folds,
-        sample_weight=sample_weight,
-        model=model,
-        audio=bool(sample_rate),
-        steps=steps_per_epoch,
+    data_given, options = (
+        (x, y, unlabeled, validation_data),
+        (groups, sample_weight, steps_per_epoch),
     )
+    if plan is None:
+        choices["model"] = model
+        encoding, rows = encoded_rows.before_planning(data_given, choices, *options)
+    else:
+        plan, rows = encoded_rows.by_plan(data_given, plan.for_model(model), *options)
+        model = plan.model
     with replicas.scope_of(model):
         if plan is None:
             plan = planning.make_plan(
-                *rows[:2], model=model, groups=groups, encoding=encoding, **choices
+                *rows[:2], groups=groups, encoding=encoding, **choices
             )
         if seed is not None:
             plan = plan.replace(seed=seed)
-        plan = change(plan) if change else plan
+        if change:
+            check_plan(plan := change(plan))
         _warn_of_other_unlabeled_rows(plan, rows.unlabeled)
         data = run_data.gather(plan, rows, groups, class_weight)
         parts, objective = building.compiled_parts(plan, loss, metrics, in_place=True)

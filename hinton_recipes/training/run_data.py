@@ -16,9 +16,7 @@ from hinton_recipes.data.encoding import Encoding
 from hinton_recipes.data.sources import Mapped, Rows, Source
 from hinton_recipes.data.streaming import datasets
 from hinton_recipes.inspection import compiled, model_inputs
-from hinton_recipes.inspection.graph import has_graph
 from hinton_recipes.plans import Plan
-from hinton_recipes.tables import frames
 
 # Members that together hold out less than this lose nothing by sharing those rows.
 _SHARED_BELOW = 0.05
@@ -75,16 +73,14 @@ def read(
         _checks.model(model)
         compiled.check_stock_step(model)
         reader = functools.partial(model_inputs.read, model)
-    if encoding is None or encodings.of(model):  # Such a model reads raw rows itself.
-        encoding = Encoding()
+    encoding = encoding or Encoding()
+    if encodings.of(model):  # Its reader encodes the labels.
+        encoding = Encoding(encoding.table)
 
     def further(name: str, other: Any, *args: Any, **kwargs: Any) -> Source:
         other = other if encoding.table else reading.in_order_of(x, other, name)
-        # As `x` is, since the encoding may have been fitted on these rows too.
-        labeled = (
-            encoding.rows((other, *args), "auto") if args else (encoding.inputs(other),)
-        )
-        return reader(*labeled, name=name, **kwargs)
+        rows = encoding.rows((other, *args)) if args else (encoding.inputs(other),)
+        return reader(*rows, name=name, **kwargs)
 
     labeled = reader(*encoding.rows((x, y, sample_weight), folds), steps=steps)
     rows = RawInputs(labeled, None, None)
@@ -95,38 +91,22 @@ def read(
         )
     if validation_data is None:
         return rows
-    if reading.is_dataset(validation_data):
-        validation_data = (validation_data,)
-    elif not isinstance(validation_data, tuple | list) or len(validation_data) not in (
+    is_dataset = reading.is_dataset(validation_data)
+    parts = (validation_data,) if is_dataset else validation_parts(validation_data)
+    return rows._replace(validation=further("validation_data", *parts))
+
+
+def validation_parts(validation_data: Any) -> tuple[Any, ...]:
+    """Returns the two or three arrays of `validation_data`, or refuses it."""
+    if not isinstance(validation_data, tuple | list) or len(validation_data) not in (
         2,
         3,
     ):
         raise ValueError(
-            "`validation_data` must be `(x, y)`, `(x, y, sample_weight)` or a data "
-            f"set. Received: {type(validation_data).__name__}."
+            "`validation_data` must be `(x, y)`, `(x, y, sample_weight)` or, outside "
+            f"the estimators, a data set. Received: {type(validation_data).__name__}."
         )
-    return rows._replace(validation=further("validation_data", *validation_data))
-
-
-def encoding_for(
-    x: Any,
-    y: Any,
-    others: list[Any],
-    folds: Any,
-    sample_weight: Any,
-    asked: Mapping[str, Any],
-) -> Encoding:
-    """Returns the encoding for these rows, given `hr.plan`'s other arguments."""
-    _checks.one_of("task", asked.get("task"), (None, *_checks.TASKS))
-    if theirs := encodings.of(model := asked.get("model")):
-        return theirs
-    is_table = asked.get("modality") in (None, "table") and not asked.get("sample_rate")
-    if model is not None and not (has_graph(model) and len(model.inputs) == 1):
-        x = None if frames.is_frame(x) else x  # Its inputs have names of their own.
-    only_names = model is not None or not is_table
-    return Encoding.fit(
-        x, y, others, asked.get("task"), folds, sample_weight, only_names
-    )
+    return tuple(validation_data)
 
 
 def _class_weights(class_weight: Any, described: targets.Targets) -> np.ndarray:

@@ -4,6 +4,7 @@ import numpy as np
 
 _GAP = 10
 _MOST_SHARE = 0.02
+_MOST_SLIPS = 5
 
 
 def tame_range(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -24,6 +25,20 @@ def tame_range(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     reach = np.where(is_gap, farthest[1:], np.inf).min(axis=0, initial=np.inf)
     tame = np.where(distances <= reach, x, np.nan)
     return np.nanmin(tame, axis=0), np.nanmax(tame, axis=0)
+
+
+def are_a_tail(y: np.ndarray, low: np.ndarray, high: np.ndarray) -> bool:
+    """Returns whether the targets beyond a `tame_range` look real, and not like slips.
+
+    They do if they take many values, or if the others have as long a tail.
+    """
+    is_wild, distances = (y < low) | (y > high), np.abs(y - np.median(y, axis=0))
+    for wild, values in zip(is_wild.T, distances.T, strict=True):
+        if wild.any() and len(np.unique(values[wild])) <= _MOST_SLIPS:
+            tame = values[~wild & (values > 0)]
+            if values[wild].max() / tame.max() > tame.max() / np.median(tame):
+                return False
+    return True
 
 
 def are_foreseeable(x: np.ndarray, is_wild: np.ndarray) -> bool:
