@@ -67,17 +67,18 @@ def _scores(data, efforts, peers=PEERS):
     return {who: (_loss(data, run[0]), run[1]) for who, run in found.items() if run}
 
 
+def _print(name, scores):
+    cells = (f"| {who} {a:.4g}, {b:.1f} s" for who, (a, b) in scores.items())
+    print(name, *cells, flush=True)
+
+
 def twelve(folder):
     ratios, seconds = collections.defaultdict(list), collections.Counter()
     for name, x, y, task in _tables(folder):
         # CatBoost cannot fit a table whose one column has no value twice.
         peers = PEERS[x.shape[1] == 1 :]
         scores = _scores(_split(folder, x, y, task), ("standard", "fast"), peers)
-        print(
-            name,
-            *(f"| {who} {a:.4g}, {b:.1f} s" for who, (a, b) in scores.items()),
-            flush=True,
-        )
+        _print(name, scores)
         best = min(
             (scores[peer][0] for peer in PEERS if peer in scores), default=np.nan
         )
@@ -137,6 +138,21 @@ def intervals(folder):
             )
 
 
+def sharp(folder):
+    """Synthetic tables of three columns, with sharp edges and no noise."""
+    x = pd.DataFrame(
+        np.random.default_rng(0).uniform(size=(6000, 3)), columns=list("abc")
+    )
+    a, b, c = x.to_numpy().T
+    angle, radius = np.arctan2(a - 0.5, b - 0.5), np.hypot(a - 0.5, b - 0.5)
+    for name, y, task in (
+        ("chequers", (a * 6 // 1 + b * 6 // 1) % 2 > 0, "classification"),
+        ("spiral", np.sin(2 * angle + 36 * radius) > 0, "classification"),
+        ("steps", (a * 7 // 1 % 3) * (b > 0.37) + np.sin(25 * c) / 2, "regression"),
+    ):
+        _print(name, _scores(_split(folder, x, y * 1, task), ("standard", "best")))
+
+
 def million(folder):
     """A synthetic table: eight numbers, and categories of 1,000 and 100 levels."""
     rng, rows = np.random.default_rng(0), 1_050_000
@@ -156,4 +172,4 @@ def million(folder):
 
 
 if __name__ == "__main__":
-    harness.main(__doc__, twelve, genes, intervals, million)
+    harness.main(__doc__, twelve, genes, intervals, sharp, million)

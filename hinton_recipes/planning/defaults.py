@@ -159,7 +159,7 @@ class MemberEffort(NamedTuple):
 
 
 MEMBER_EFFORTS = {
-    "fast": MemberEffort(((0.0, 1.0), (0.1, 0.05)), (4, 2), 64, 256, 8),
+    "fast": MemberEffort(((0.0, 1.0), (0.1, 0.05)), (4, 2), 64, 192, 6),
     "standard": MemberEffort(
         ((0.0, 1.0), (0.02, 0.05), (0.25, 1.0)), (8, 3), 128, 768, 24
     ),
@@ -174,6 +174,7 @@ MEMBER_STEP_SHARE_RANGE = (0.6, 1.0)
 # Past the range, the rows of a run grow with this power of the table's.
 MEMBER_RUN_EXPONENT = 0.5
 MEMBER_HELD_OUT_ROWS = 1500
+MEMBER_LEAST_HELD_OUT_SHARE = 0.01
 MEMBER_LEAST_PASSES = 6
 # At the standard width. It falls with the square root of the width.
 MEMBER_RATE = 0.01

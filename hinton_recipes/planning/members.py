@@ -78,7 +78,8 @@ def _choose_kinds(draft: Draft, data: Description) -> None:
     folds = round(_by_rows(draft, effort.folds))
     draft.choose("members of each kind, each holding out other rows", folds=folds)
     share = _by_rows(draft, (1 / effort.folds[0], 1 / defaults.HELD_OUT_ONE_IN))
-    share = min(share, defaults.MEMBER_HELD_OUT_ROWS / draft.num_examples)
+    enough = defaults.MEMBER_HELD_OUT_ROWS / draft.num_examples
+    share = min(share, max(enough, defaults.MEMBER_LEAST_HELD_OUT_SHARE))
     reason = "by each member, unless you pass validation_data"
     draft.choose(reason, validation_fraction=float(f"{share:.3g}"))
 

@@ -21,8 +21,10 @@ from hinton_recipes.training import calibration, ensemble, held_out, ridge_membe
 
 # The running average of the weights looks back about this many steps.
 _AVERAGED_STEPS = 48
-# A kind is given up after half as many epochs again as its best took, and so many more.
-_PATIENCE = 4
+# A kind is given up after half as many epochs again as its last gain took, and so many more.
+_PATIENCE = 3
+# An epoch counts as a gain from this share of the loss on.
+_LEAST_GAIN = 0.001
 # The kinds' weights are multiples of one in so many.
 _ROUNDS = 12
 _CHUNK_ROWS = 512
@@ -98,6 +100,7 @@ class MemberChoice(keras.callbacks.Callback):
         self._average: list[np.ndarray] = []
         self._epochs = 0
         self._best: dict[int, _Best] = {}
+        self._gained = [0] * len(plan.members)
         self.choices: list[Choice] = []
 
     def _forward(self, weights: list[Tensor], x: Tensor, fold_shares: Tensor) -> Tensor:
@@ -178,11 +181,13 @@ class MemberChoice(keras.callbacks.Callback):
             rise = now.losses - self._best.setdefault(kind, now).losses
             if rise.sum() < 0:
                 self._best[kind] = now
+            if -rise.sum() > _LEAST_GAIN * abs(now.losses.sum()):
+                self._gained[kind] = epoch
             is_overfit |= rise.sum() > 2 * rise.std() * np.sqrt(len(rise))
         leader = min(self._best, key=lambda kind: self._best[kind].losses.sum())
         latest_gain = max(
-            best.epoch
-            for kind, best in self._best.items()
+            gained
+            for kind, gained in enumerate(self._gained)
             if kind == leader or not self._plan.members[kind].is_linear
         )
         # A loss that is merely level may yet fall, as the learning rate does.

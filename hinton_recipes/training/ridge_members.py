@@ -17,7 +17,7 @@ from hinton_recipes.training import ensemble
 
 _PENALTIES = np.logspace(-3, 5, 17)
 # The sample is kept within about this many multiplications.
-_MOST_WORK = 2e9
+_MOST_WORK = 4e8
 # About the logit of a sure answer, so that the temperature is near 1.
 _LOGIT_SIZE = 4
 _ROWS_RANGE = (1000, 10_000)
