@@ -17,12 +17,16 @@ SHORT = {
     "learning_rate": 0.03,
     "plan_changes": {"rows_per_epoch": 2048, "batch_size": 32, "pretrain_steps": 8},
 }
+# The checks are of the interface, and make hundreds of fits.
+PLAIN = SHORT | {
+    "plan_changes": SHORT["plan_changes"] | {"members": (), "validation_fraction": 0}
+}
 WEIGHTS = "Rows are drawn at random, so a weight equals repeats only on average."
 EXCEPTIONS = {"check_sample_weight_equivalence_on_dense_data": WEIGHTS}
 
 
 @parametrize_with_checks(
-    [hr.estimators.RecipeClassifier(**SHORT), hr.estimators.RecipeRegressor(**SHORT)],
+    [hr.estimators.RecipeClassifier(**PLAIN), hr.estimators.RecipeRegressor(**PLAIN)],
     expected_failed_checks=lambda estimator: EXCEPTIONS,
 )
 def test_scikit_learns_own_checks(estimator, check):

@@ -53,7 +53,7 @@ def monitored(x, y):
 
 
 def estimated(x, y):
-    changes = {"rows_per_epoch": 64}
+    changes = {"rows_per_epoch": 64, "members": (), "validation_fraction": 0}
     options = {"units": (8,), "epochs": 1, "plan_changes": changes, "random_state": 0}
     return hr.estimators.RecipeClassifier(**options).fit(x, y).predict_proba(x)
 

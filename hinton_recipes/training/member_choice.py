@@ -21,7 +21,7 @@ from hinton_recipes.training import calibration, ensemble, held_out, ridge_membe
 
 # The running average of the weights looks back about this many steps.
 _AVERAGED_STEPS = 48
-# A kind is given up after half as many epochs again as its last gain took, and so many more.
+# A kind is given up after 1.5 times the epochs to its last gain, and so many more.
 _PATIENCE = 3
 # An epoch counts as a gain from this share of the loss on.
 _LEAST_GAIN = 0.001
