@@ -288,7 +288,6 @@ def test_a_target_on_a_huge_offset_is_predicted_as_without_it():
     assert model.evaluate(x, y, verbose=0)[1] < 3
 
 
-@pytest.mark.jax
 def test_a_skewed_target_is_predicted_well_at_its_small_values_too():
     x = RNG.normal(size=(1000, 2))
     mean = np.exp(2 * x[:, 0] + x[:, 1])
