@@ -1,4 +1,3 @@
-import gc
 import os
 import sys
 
@@ -21,10 +20,6 @@ if keras.backend.backend() == "tensorflow":
         tf.config.list_physical_devices("CPU")[0],
         [tf.config.LogicalDeviceConfiguration()] * 2,
     )
-
-# Tracing makes millions of objects, and the usual collections walk them all too often.
-gc.freeze()
-gc.set_threshold(100_000, 20, 20)
 
 collect_ignore_glob = ["child_*.py"]
 
