@@ -34,16 +34,9 @@ y = y.drop(test.index)
 model = hr.train(x.loc[y.index], y, new, task=task, effort=effort, seed=0, verbose=0)
 
 print(model.history.plan)
-if model.history.plan.task == "regression":
-    rmse = model.evaluate(x.loc[test.index], test, verbose=0)[1]
-    print(f"Held-out R²: {1 - rmse**2 / pd.to_numeric(test, 'coerce').var(ddof=0):.3f}")
-    guesses = model.predict(x, verbose=0)[:, 0]
-else:
-    names = pd.Series(hr.class_names(model))
-    guesses = names[model.predict(x, verbose=0).argmax(axis=1)].to_numpy()
-    plain = [
-        s.str.casefold().str.rstrip(".") for s in (pd.Series(guesses, x.index), test)
-    ]
-    print(f"Held-out accuracy: {(plain[0][test.index] == plain[1]).mean():.3f}")
+print("Held out:", model.evaluate(x.loc[test.index], test, verbose=0, return_dict=True))
 if len(new):
-    print(pd.Series(guesses, x.index, name=target)[new.index])
+    guesses = pd.DataFrame(model.predict(new, verbose=0), new.index)
+    if model.history.plan.task == "classification":
+        guesses = guesses.set_axis(hr.class_names(model), axis=1).idxmax(axis=1)
+    print(guesses)

@@ -63,5 +63,5 @@ def test_the_csv_example_predicts_the_rows_without_a_target(capsys, monkeypatch)
 
     printed = capsys.readouterr().out
     assert "80 labelled rows and 1 unlabelled" in printed
-    assert "accuracy: 1.000" in printed
+    assert "'accuracy': 1.0" in printed
     assert re.search(r"80 +None", printed)

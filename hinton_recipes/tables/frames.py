@@ -14,7 +14,9 @@ def is_frame(x: Any) -> bool:
 
 
 def is_records(x: Any) -> bool:
-    """Returns whether `x` is a list with a dict for each row."""
+    """Returns whether `x` is a record array, or a list with a dict for each row."""
+    if isinstance(x, np.ndarray):
+        return bool(x.dtype.names)
     return isinstance(x, list) and bool(x) and isinstance(x[0], Mapping)
 
 

@@ -104,25 +104,29 @@ def notation(digits: pd.Series, unit: str = "") -> str:
         mark: digits.str.fullmatch(form).astype(bool) for mark, form in _DIGITS.items()
     }
     possible = [mark for mark, fit in fits.items() if fit.all()]
-    has_comma = digits.str.contains(",").astype(bool)
     if len(possible) == 1:
         return possible[0]
-    if possible and not has_comma.any():
+    is_marked = digits.str.contains("[.,]").astype(bool)
+    if not possible:
+        unclear = digits[[(~fit).idxmax() for fit in fits.values()]]
+    elif (unclear := digits[is_marked]).empty:
         return ""
-    # Three decimals would be written after every number, or else sometimes fewer.
-    # Money has two.
-    plain = digits[~has_comma]
-    is_money = unit in _CURRENCIES or (is_symbol(unit) and unit != "%")
-    if possible and (len(plain) or is_money) and plain.str.fullmatch(r"\d{1,3}").all():
-        return "."
-    examples = (
-        digits[has_comma]
-        if possible
-        else digits[[(~f).idxmax() for f in fits.values()]]
-    )
+    else:
+        # Three decimals would be written after every number, or else sometimes fewer.
+        # Money has two.
+        plain = digits[~is_marked]
+        is_money = unit in _CURRENCIES or (is_symbol(unit) and unit != "%")
+        are_small = plain.str.fullmatch(r"\d{1,3}").all()
+        if "," in unclear.iloc[0]:
+            if are_small and (len(plain) or is_money):
+                return "."
+        elif not (are_small and (plain.str.len() == 3).any()):
+            return ""
+        elif is_money:
+            return ","
     cells.refuse(
-        examples,
-        "and no cell says whether a comma parts thousands or decimals",
+        unclear,
+        "and no cell says whether the mark parts thousands or decimals",
         "Pass `decimal=` and `thousands=` to `pandas.read_csv`, or give it the type "
         "'category'",
     )
