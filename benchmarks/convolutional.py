@@ -1,10 +1,7 @@
-"""Images, speech, series and video, with every choice left to the planner."""
+"""Images and video, with every choice left to the planner."""
 
 import harness
 import numpy as np
-from sklearn.linear_model import RidgeCV
-
-import hinton_recipes as hr
 
 
 def mnist(folder):
@@ -29,45 +26,6 @@ def thousand(folder):
 
 def cifar(folder):
     harness.score("cifar10_small", folder.load("cifar10_small"), "target 30 in 240 s")
-
-
-def speech(folder):
-    harness.score("fsdd", folder.load("fsdd"), "target 1.0 in 45 s", sample_rate=8000)
-
-
-def speakers(folder):
-    file = folder.arrays("fsdd")
-    x, y, who = (
-        np.concatenate([file[f"{name}_train"], file[f"{name}_test"]])
-        for name in ("x", "y", "speaker")
-    )
-    for speaker in np.unique(who):
-        out = who == speaker
-        data = harness.Data(x[~out], y[~out], x[out], y[out])
-        harness.score(f"fsdd, speaker {speaker} held out", data, sample_rate=8000)
-
-
-def series(folder):
-    for name, target in (("japanese_vowels", 2.0), ("basic_motions", 2.5)):
-        harness.score(name, folder.load(name), f"target {target} in 30 s")
-
-
-def forecast(folder):
-    """A synthetic trend with a square wave and a cycle: 3 steps ahead, from 48."""
-    rng, t = np.random.default_rng(0), np.arange(6000)
-    values = 0.01 * t + 2 * np.sign(np.sin(t / 5.3)) + np.sin(t / 11)
-    windows = np.lib.stride_tricks.sliding_window_view(
-        values + rng.normal(0, 0.3, 6000), 51
-    )
-    (x, x_test), (y, y_test) = (np.split(a, [4500]) for a in np.split(windows, [48], 1))
-    model = hr.train(x[..., None], y, split="ordered", seed=0, verbose=0)
-    for who, guess in {
-        "ours": model.predict(x_test[..., None], verbose=0),
-        "ridge": RidgeCV(np.logspace(-3, 4, 8)).fit(x, y).predict(x_test),
-        "last value": x_test[:, -1:],
-    }.items():
-        error = np.sqrt(np.mean(np.square(guess - y_test)))
-        print(f"RMSE in a later period, {who}: {error:.3f}")
 
 
 def _moving(digits, rng, frames=8, size=32):
@@ -97,8 +55,4 @@ def video(folder):
 
 
 if __name__ == "__main__":
-    harness.main(
-        __doc__,
-        *(mnist, fashion, fashion_best, thousand, cifar),
-        *(speech, speakers, series, forecast, video),
-    )
+    harness.main(__doc__, mnist, fashion, fashion_best, thousand, cifar, video)

@@ -50,6 +50,27 @@ def skrub(x, y, x_test, task):
     return _fitted(model, pd.DataFrame(x), y, pd.DataFrame(x_test), task)
 
 
+def _aeon(name, x, y, x_test):
+    """Returns classes, and the seconds and CPU seconds to fit and predict."""
+    from aeon.classification import convolution_based
+
+    x, x_test = (a.swapaxes(1, 2).astype("float64", order="C") for a in (x, x_test))
+    model = getattr(convolution_based, f"{name}Classifier")(random_state=0)
+    start, cpu = time.perf_counter(), time.process_time()
+    found = model.fit(x, y).predict(x_test)
+    return found, time.perf_counter() - start, time.process_time() - cpu
+
+
+def aeon(*sets):
+    """`pip install aeon torch`. Numba compiles on the smallest sets, before any timing."""
+    names = "MiniRocket", "MultiRocketHydra"
+    by_size = sorted(sets, key=lambda one: -one[0].size)
+    for smallest in {one[0].shape[2] > 1: one for one in by_size}.values():
+        for name in names:
+            _aeon(name, *smallest)
+    return [{name: _aeon(name, *one) for name in names} for one in sets]
+
+
 def autokeras(x, y, x_test):
     """`pip install autokeras tensorflow tensorboard`."""
     import autokeras

@@ -1,7 +1,6 @@
 """Monte Carlo dropout (Gal and Ghahramani, 2016)."""
 
 import contextlib
-import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -48,13 +47,16 @@ def _can_be_shared(layer: Any) -> bool:
     )
 
 
-def _last_shared(graph: Graph) -> Any:
-    """Returns the last tensor before any dropout from which the outputs follow."""
-    shared = graph.input
-    for call in itertools.takewhile(lambda c: _can_be_shared(c.layer), graph.calls):
-        if not graph.upstream(graph.output, call.output)[1]:
-            shared = call.output
-    return shared
+def _shared_tensors(graph: Graph) -> list[Any]:
+    """Returns the last tensors that no dropout has touched, which samples can share."""
+    shared = {id(x): x for x in tree.flatten(graph.input)}
+    read = tree.flatten(graph.output)
+    for call in graph.calls:
+        if _can_be_shared(call.layer) and all(id(x) in shared for x in call.inputs):
+            shared |= {id(x): x for x in tree.flatten(call.output)}
+        else:
+            read += call.inputs
+    return list({id(x): x for x in read if id(x) in shared}.values())
 
 
 class _Sampler(keras.Model):
@@ -102,7 +104,7 @@ class _Sampler(keras.Model):
     def _sample(self, inputs: Any) -> Any:
         if (graph := self._graph) is None:
             return self._model(self._copies(inputs), training=False)
-        shared = _last_shared(graph)
+        shared = _shared_tensors(graph)
         once = graph.run(shared, graph.input, inputs)
         return graph.run(graph.output, shared, self._copies(once))
 

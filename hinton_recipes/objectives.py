@@ -43,8 +43,10 @@ class ScaledSquaredError(keras.losses.Loss):
         self.scale = np.asarray(scale, "float32")
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        error = ops.reshape(y_true, (-1, self.scale.size)) - y_pred
-        return ops.mean(ops.square(error / self.scale), axis=-1)
+        y_true, y_pred = (
+            ops.reshape(y, (-1, self.scale.size)) for y in (y_true, y_pred)
+        )
+        return ops.mean(ops.square((y_true - y_pred) / self.scale), axis=-1)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "scale": self.scale.tolist()}

@@ -20,7 +20,8 @@ FORMAT_VERSION = 2
 # A plan that leaves all these at their defaults is written as version 1.
 _SINCE_VERSION_2 = (
     *("own_network", "kept", "output_gain", "scale_targets", "encoding"),
-    *("target_range", "bins", "members", "folds"),
+    *("target_range", "bins", "members", "folds", "channels_first", "horizon"),
+    *("full_scale", "dilated", "shares_channels", "readouts", "network_share"),
 )
 
 
@@ -31,12 +32,35 @@ def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
 
 
+@dataclasses.dataclass(frozen=True)
+class Readouts:
+    """The members of a model for series or sound that are solved in closed form.
+
+    Each is a linear read-out of one fixed view of the inputs.
+
+    Attributes:
+        views: Their names.
+        width: The random filters, or for a forecast the random units, in a view.
+        stride: Steps between the filters' outputs.
+        rows: The most that they are solved on.
+    """
+
+    views: tuple[str, ...]
+    width: int
+    stride: int
+    rows: int
+
+    def __str__(self) -> str:
+        return f"{len(self.views)} views"
+
+
 _RECORDS = {
     "scaling": Scaling,
     "targets": Targets,
     "forecast": LinearForecast,
     "own_network": OwnNetwork,
     "bins": Bins,
+    "readouts": Readouts,
 }
 
 
@@ -79,6 +103,8 @@ class DataSpec:
     scaling: Scaling
     encoding: Encoding | None = None
     target_range: tuple[tuple[float, ...], ...] = ()
+    channels_first: bool = False
+    horizon: int = 0
 
 
 @dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
@@ -92,6 +118,11 @@ class NetworkSpec:
     bins: Bins | None = None
     members: tuple[Member, ...] = ()
     folds: int = 1
+    full_scale: float | None = None
+    shares_channels: bool = False
+    readouts: Readouts | None = None
+    network_share: float = 1.0
+    dilated: bool = False
     filters: tuple[int, ...] = ()
     convolutions: int = 1
     units: tuple[int, ...] = (256,) * rules.MIN_HIDDEN_LAYERS
@@ -147,6 +178,8 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         encoding: How a table's columns and the labels' names become numbers.
         target_range: The least and the greatest value of each target, if wild ones
             beyond them are to count as those.
+        channels_first: Whether a series comes as `(channels, steps)`.
+        horizon: For a series regression, how many steps its targets may span.
         own_network: For `model=`, what was found of that network. The attributes
             from here to `max_norm`, but for `augment`, then do not apply.
         forecast: For series regression, the linear fit that the network corrects.
@@ -156,6 +189,11 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         members: The kinds of network, and then of linear model, that a table's model
             trains side by side. With none it is one plain network.
         folds: How many members there are of each kind. Each holds out other rows.
+        full_scale: What clips are divided by, if not each by its own peak.
+        shares_channels: Whether one network forecasts each channel from its own window.
+        readouts: For series and sound, the closed-form members beside the network.
+        network_share: The network's weight beside them, before any evidence.
+        dilated: Whether a series' later convolutions are dilated, and not pooled.
         augment: `True` for small shifts, `False`, or a layer of your own, which
             sees raw inputs with a channel axis, or for audio the log-mel frames.
         filters: Of each convolution stage.
@@ -187,7 +225,8 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         rows_per_epoch: Several passes over small data, part of one over large.
         validation_fraction: The share held out, by each member if there are several,
             unless there is `validation_data`.
-        split: `"shuffled"`, `"ordered"` or `"groups"`.
+        split: `"shuffled"`, `"ordered"`, `"groups"`, or `"windows"` for the latest of
+            overlapping windows, in whatever order they come.
         seed: Makes building and training repeatable.
         reasons: Why each choice was made, by attribute name.
         model: The user's network. It is no part of `get_config`.
@@ -202,7 +241,9 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         _checks.one_of("task", self.task, _checks.TASKS)
         _checks.one_of("modality", self.modality, _checks.MODALITIES)
         _checks.one_of("effort", self.effort, rules.MAX_PARAMETERS)
-        _checks.one_of("split", self.split, ("shuffled", "ordered", "groups"))
+        _checks.one_of(
+            "split", self.split, ("shuffled", "ordered", "groups", "windows")
+        )
         _checks.one_of("pretrain", self.pretrain, (True, False))
         if own := self.own_network:
             can_shift = any(own.shifts)
@@ -227,6 +268,16 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         _checks.number("corruption", self.corruption or 0, below=1)
         _checks.number("max_norm", self.max_norm or 0)
         _checks.number("output_gain", self.output_gain)
+        if self.readouts is not None:
+            _checks.number("network_share", self.network_share, zero=False, below=1)
+            if not isinstance(self.readouts, Readouts) or self.modality not in (
+                "series",
+                "audio",
+            ):
+                raise ValueError(
+                    "`readouts` is for series and audio, and must be `None` or a "
+                    f"`Readouts`. Received: {self.readouts}."
+                )
         if self.output_gain != 1 and not own:
             raise ValueError("`output_gain` is for a network of your own.")
         for name in ("consistency", "adversarial_step"):
@@ -274,7 +325,7 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         """
         described = {"task", "modality", "effort", "sample_rate"}
         described |= {"input_shape", "input_layout", "own_network", "kept", "model"}
-        described |= {"scale_targets", "encoding"}
+        described |= {"scale_targets", "encoding", "channels_first", "shares_channels"}
         if self.own_network and (fixed := set(changes) & _NETWORK_FIELDS):
             raise ValueError(
                 f"This plan is for your own network, so {sorted(fixed)} cannot be "
@@ -324,10 +375,11 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         is_old = all(
             getattr(self, name) == getattr(Plan, name) for name in _SINCE_VERSION_2
         )
-        if is_old and not self.scaling.low:
+        if is_old and not (self.scaling.low or self.targets.shape):
             config = {k: v for k, v in config.items() if k not in _SINCE_VERSION_2}
             config["format_version"] = 1
             del config["scaling"]["low"], config["scaling"]["high"]
+            del config["targets"]["shape"]
         if isinstance(self.augment, keras.Layer):
             config["augment"] = keras.saving.serialize_keras_object(self.augment)
         return tree.map_structure(lambda value: value, config)

@@ -1,5 +1,6 @@
 """Small data whose answers are known by construction, and quick ways to train."""
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -112,6 +113,8 @@ def small(plan, **changes):
         "convolutions": 1,
         "folds": min(plan.folds, 2),
     }
+    if plan.readouts:
+        network["readouts"] = dataclasses.replace(plan.readouts, width=64)
     tiny = ({} if plan.own_network else network) | {
         "epochs": 4,
         "rows_per_epoch": 1024,

@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.api import types
 
 from hinton_recipes.data import reading, sources, targets
+from hinton_recipes.data.padding import Padding
 from hinton_recipes.data.streaming.datasets import is_dataset
 from hinton_recipes.tables import (
     choosing,
@@ -76,7 +77,7 @@ def _label_encoder(y: Any, task: str | None) -> LabelEncoder:
         encoder = LabelEncoder(reading=read)
     elif frames.is_frame(y) and len(y.columns) > 1:
         encoder = LabelEncoder(columns=list(map(frames.plain, frames.as_frame(y))))
-    if isinstance(y, dict):
+    if isinstance(y, dict) or np.ndim(y) > 2:
         return encoder
     y = targets.as_columns(reading.as_array(encoder.transform(y), "y"))
     offset = choosing.offsets(y[:: len(y) // _OFFSET_TEST_ROWS + 1])
@@ -92,13 +93,15 @@ class Encoding:
     Attributes:
         table: For the inputs, if they are a table.
         labels: For the labels.
+        padding: For the inputs, if they are series of unequal lengths.
     """
 
     table: TableEncoder | None = None
     labels: LabelEncoder = dataclasses.field(default_factory=LabelEncoder)
+    padding: Padding | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.table) or self.labels != LabelEncoder()
+        return bool(self.table or self.padding) or self.labels != LabelEncoder()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Encoding) and self.to_json() == other.to_json()
@@ -107,6 +110,8 @@ class Encoding:
         return hash(self.to_json())
 
     def __repr__(self) -> str:
+        if self.padding:
+            return f"{self.padding.steps:,} steps"
         return f"{self.table.width:,} inputs" if self.table else "labels only"
 
     @classmethod
@@ -141,6 +146,17 @@ class Encoding:
             one for one in others if frames.has_names(one) and not reading.is_empty(one)
         ]
         return cls(TableEncoder.fit(x, target, others), found.labels)
+
+    @classmethod
+    def for_series(cls, padding: Padding, y: Any, task: str | None) -> Self:
+        """Returns the encoding for labelled series that need `padding`."""
+        found = cls(labels=_label_encoder(y, task))
+        if y is not None and not (task := task or found.task):
+            task = targets.infer_task(reading.as_array(found.labels.transform(y), "y"))[
+                0
+            ]
+        padding = dataclasses.replace(padding, keeps_end=task == "regression")
+        return dataclasses.replace(found, padding=padding)
 
     @property
     def task(self) -> str | None:
@@ -203,6 +219,8 @@ class Encoding:
 
     def inputs(self, x: Any, folds: Folds = None) -> Any:
         """Returns raw rows as a model takes them. Encoded rows pass as they are."""
+        if self.padding:
+            return self.padding.apply(x)
         if self.table and isinstance(x, pd.Series) and len(self.table.columns) > 1:
             x = [x.to_dict()]  # One row, as `frame.iloc[0]` gives it.
         elif self.table and isinstance(x, pd.Series):
@@ -222,6 +240,7 @@ class Encoding:
                 "format_version": FORMAT_VERSION,
                 "table": self.table and self.table.get_config(),
                 "labels": dataclasses.asdict(self.labels),
+                "padding": self.padding and vars(self.padding),
             }
         )
 
@@ -235,7 +254,8 @@ class Encoding:
                 "`hinton_recipes`."
             )
         table = config["table"] and TableEncoder.from_config(config["table"])
-        return cls(table, LabelEncoder.from_config(config["labels"]))
+        padding = config.get("padding") and Padding(**config["padding"])
+        return cls(table, LabelEncoder.from_config(config["labels"]), padding)
 
 
 def of(model: Any) -> Encoding:

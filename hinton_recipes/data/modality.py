@@ -37,7 +37,7 @@ def with_channels(shape: Sequence[int | None], modality: str) -> tuple:
     # A video's first axis may be short because it has few frames.
     candidates = {"video": shape[:2], "series": ()}.get(modality, shape[:1])
     few = [i for i, size in enumerate(candidates) if size and size <= _MAX_COLOURS]
-    if few and min(size or 0 for size in shape[-2:]) > _MAX_COLOURS:
+    if few and min(size or 0 for size in shape[1:][-2:]) > _MAX_COLOURS:
         raise ValueError(
             f"Expected channels last: `({', '.join(axes)}, channels)`. Received: "
             f"{shape}, which looks channels-first. Pass "
@@ -79,6 +79,19 @@ def locality(x: np.ndarray, axis: int) -> float:
     x = x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-30)
     far = size // 3 + 1
     return float((x[1:] * x[:-1]).sum(1).mean() - (x[far:] * x[:-far]).sum(1).mean())
+
+
+def has_channels_first(sample: np.ndarray) -> bool:
+    """Returns whether series are `(channels, steps)`, as aeon and sktime hold them."""
+    if sample.ndim < 3 or sample.shape[1] >= sample.shape[2]:
+        return False
+    x = np.nan_to_num(sample[:512].astype("float64"))
+    # A series that swings at every step has neighbours that are opposites.
+    down, across = (abs(locality(x, axis)) for axis in (1, 2))
+    if sample.shape[1] <= _MAX_COLOURS:
+        return sample.shape[2] > 4 * sample.shape[1] or across > LOCAL
+    is_long = sample.shape[2] > 4 * sample.shape[1]
+    return across > down + LOCAL or (is_long and (across > LOCAL or down < LOCAL))
 
 
 def _looks_like_audio(x: np.ndarray) -> bool:

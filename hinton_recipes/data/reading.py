@@ -46,7 +46,8 @@ def as_array(value: Any, name: str, text: bool = False) -> np.ndarray:
     except ValueError as error:
         raise ValueError(
             f"The rows of `{name}` must all have one shape. Pad them, with NaN for "
-            "missing cells. Only audio clips, given `sample_rate=`, may differ."
+            "missing cells. For series pass `modality='series'`, and for audio clips "
+            "`sample_rate=`: those may differ in length."
         ) from error
     if array.ndim == 0:
         raise ValueError(
@@ -84,6 +85,12 @@ def _clips(x: Any, name: str, text: bool) -> np.ndarray:
         return as_array(x, name, text)
     clips = [as_array(clip, name, text)[None] for clip in x]
     longest = max((clip.shape[1] for clip in clips), default=0)
+    if len(shapes := {clip.shape[2:] for clip in clips}) > 1:
+        raise ValueError(
+            f"The rows of `{name}` may differ only in their first axis, which is time. "
+            f"Received: further axes of {min(shapes)} and {max(shapes)}. For "
+            "`(channels, samples)` clips, as librosa gives them, pass each one's `.T`."
+        )
     return np.concatenate([_pad(clip, longest) for clip in clips] or [np.empty(0)])
 
 

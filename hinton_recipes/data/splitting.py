@@ -78,6 +78,12 @@ def held_out_rows(
     return held & np.isin(strata, strata[~held])
 
 
+def latest(places: np.ndarray, fraction: float) -> np.ndarray:
+    """Flags the `fraction` of the rows whose `places` are greatest."""
+    ranks = np.argsort(np.argsort(places, kind="stable"))
+    return ranks >= len(places) - round(len(places) * fraction)
+
+
 def folds(
     count: int, strata: np.ndarray, split: str, groups: np.ndarray | None, seed: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -1,6 +1,7 @@
 """What the labels say: the task, the classes and their shares, or the scale."""
 
 import dataclasses
+from typing import NoReturn
 
 import numpy as np
 
@@ -18,11 +19,13 @@ class Targets:
             each regression target's mean.
         scale: For regression, the spread that the network has to explain.
         one_hot: Whether classes come as rows of zeros and a one.
+        shape: Of one row's targets, if they have axes for both steps and channels.
     """
 
     mean: tuple[float, ...]
     scale: tuple[float, ...] = ()
     one_hot: bool = False
+    shape: tuple[int, ...] = ()
 
     @property
     def absent(self) -> list[int]:
@@ -36,12 +39,18 @@ def has_rare_class(described: Targets, task: str) -> bool:
     return task == "classification" and min(shares) < max(shares) / 10
 
 
+def refuse_shape(y: np.ndarray) -> NoReturn:
+    """Raises the error for labels with too many axes, or with no values."""
+    raise ValueError(
+        "`y` must have shape `(rows,)` or `(rows, outputs)`, or for a forecast by a "
+        f"network that we build `(rows, steps, channels)`. Received: {y.shape}."
+    )
+
+
 def as_columns(y: np.ndarray) -> np.ndarray:
     """Returns `y` as a matrix, or refuses it."""
-    if y.shape[2:] not in ((), (1,)) or not y.size:
-        raise ValueError(
-            f"`y` must have shape `(rows,)` or `(rows, outputs)`. Received: {y.shape}."
-        )
+    if y.ndim > 3 or not y.size:
+        refuse_shape(y)
     if not np.isfinite(y).all():
         raise ValueError(
             f"`y` must be finite. Received: {(~np.isfinite(y)).sum()} missing or "
@@ -66,6 +75,8 @@ def infer_task(y: np.ndarray) -> tuple[str, str]:
     >>> infer_task(np.array([0.5, 1.25, 3.0]))
     ('regression', 'the targets are not whole numbers')
     """
+    if y.shape[2:] > (1,):
+        return "regression", f"targets of shape {y.shape[1:]}"
     y = as_columns(y)
     if is_one_hot(y):
         return "classification", "one 1 in each row; else pass task='multilabel'"
@@ -150,6 +161,11 @@ def as_matrix(y: np.ndarray, task: str, targets: Targets) -> np.ndarray:
 
 def check(y: np.ndarray, task: str, targets: Targets) -> np.ndarray:
     """Returns `y` as columns, or refuses labels that the model cannot take."""
+    if y.shape[2:] > (1,) and y.shape[1:] != targets.shape:
+        raise ValueError(
+            "The plan was made for targets of shape "
+            f"{targets.shape or (len(targets.mean),)}. Received: {y.shape[1:]}."
+        )
     y = as_columns(y)
     outputs = len(targets.mean)
     numbered = task == "classification" and not targets.one_hot

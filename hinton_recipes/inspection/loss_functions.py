@@ -73,6 +73,14 @@ def is_plain_crossentropy(loss: Any) -> bool:
     return loss.get_config() | free == type(loss)().get_config() | free
 
 
+def is_usual(loss: Any) -> bool:
+    """Returns whether `loss` is a plain cross-entropy or squared error."""
+    return (
+        is_plain_crossentropy(loss)
+        or loss_name(losses.get(loss)) == "mean_squared_error"
+    )
+
+
 def is_for_regression(loss: Any) -> bool:
     """Returns whether `loss` is one of Keras's measures of a distance."""
     return loss_name(loss).startswith(("mean_", "huber", "log_cosh", "poisson"))

@@ -14,7 +14,7 @@ from hinton_recipes.backend import Tensor
 from hinton_recipes.data import named
 from hinton_recipes.data.sources import Source
 from hinton_recipes.inspection.graph import Graph
-from hinton_recipes.models import frontends, members, stacks
+from hinton_recipes.models import frontends, members, readouts, stacks
 from hinton_recipes.models.encoding_model import with_encoding
 from hinton_recipes.models.member_layers import Mixture
 from hinton_recipes.models.output_head import NEVER
@@ -97,6 +97,32 @@ class MemberParts(PlannedParts):
         self.mixture.shift.assign(self.mixture.shift.numpy() * factor + shift)
 
 
+@dataclasses.dataclass(eq=False)
+class ReadoutParts(PlannedParts):
+    """The parts of a network with read-outs beside it. `outputs` has the network's.
+
+    Attributes:
+        readouts: In the order of the mixture's members, after the network.
+        mixture: The layer that weighs them.
+    """
+
+    readouts: list[readouts.Readout]
+    mixture: Mixture
+
+    @property
+    def filters(self) -> list[layers.RandomFilters]:
+        return [x for x in self.model.layers if isinstance(x, layers.RandomFilters)]
+
+    def computed(self, wanted: Any, features: Any, given: Any = ()) -> Any:
+        """Returns the tensors `wanted`, with `given` pairs in place of others."""
+        known, values = zip((self.features, features), *given, strict=True)
+        return self._run(wanted, known, values, False)
+
+    def predictions(self, outputs: Tensor, x: Tensor) -> Tensor:
+        known = (self.mixture.output, self.scaled)
+        return self._run(self.model.output, known, (outputs, x), False)
+
+
 def _inputs(plan: Plan, shape: tuple[Any, ...]) -> tuple[Any, KerasTensor]:
     """Returns the model's inputs, and the one tensor of `shape` that they make."""
     if not plan.input_layout:
@@ -109,7 +135,7 @@ def _inputs(plan: Plan, shape: tuple[Any, ...]) -> tuple[Any, KerasTensor]:
     return inputs, keras.layers.Concatenate(dtype="float32", name="all_inputs")(columns)
 
 
-def _prior_logits(plan: Plan) -> np.ndarray:
+def prior_logits(plan: Plan) -> np.ndarray:
     """Returns the output biases that predict how common each label is."""
     share = np.array(plan.targets.mean)
     if plan.task == "regression":
@@ -121,24 +147,25 @@ def _prior_logits(plan: Plan) -> np.ndarray:
 
 
 def _one_network(
-    x: KerasTensor, plan: Plan, reads_relu: bool, seeds: Seeds
+    x: KerasTensor, plan: Plan, frontend: frontends.Frontend, seeds: Seeds
 ) -> tuple[KerasTensor, keras.Layer]:
     """Returns the last hidden layer's outputs, and the output layer."""
+    outputs = frontend.num_outputs(plan)
     x = stacks.dense(
         x,
         plan.units,
         seeds,
-        num_outputs=len(plan.targets.mean),
+        num_outputs=outputs,
         dropout=plan.dropout,
         max_norm=plan.max_norm,
         # A unit that passes on one input of thousands would lose most of them.
-        reads_relu=reads_relu and x.shape[-1] <= plan.units[0],
+        reads_relu=frontend.is_convolutional and x.shape[-1] <= plan.units[0],
         positive=plan.positive_weights,
     )
     return x, keras.layers.Dense(
-        len(plan.targets.mean),
+        outputs,
         kernel_initializer=stacks.small_weights(x.shape[-1], seeds()),
-        bias_initializer=stacks.constant(_prior_logits(plan)),
+        bias_initializer=stacks.constant(prior_logits(plan)[:outputs]),
         dtype="float32",
         name="logits",
     )
@@ -149,23 +176,27 @@ def network(plan: Plan) -> PlannedParts:
     seeds, frontend = Seeds(plan.seed), frontends.of(plan)
     inputs, joined = _inputs(plan, frontend.input_shape)
     fixed = frontend.fixed(joined, plan.filters, plan.convolutions)
-    is_own = isinstance(plan.augment, keras.Layer)
-    x = stacks.own_augmentation(plan.augment)(fixed) if is_own else fixed
-    x = frontend.arranged(x)
+    x = frontend.arranged(frontend.augmented(fixed, plan, seeds))
     scaled = layers.Standardize(**vars(plan.scaling), name="scaled")(x)
     x = frontend.learned(scaled, plan, seeds)
     if plan.members:
         each = members.side_by_side(x, plan, scaled.shape[-1], seeds)
-        last = members.mixture(plan, _prior_logits(plan), seeds)
+        last = members.mixture(plan, prior_logits(plan), seeds)
     else:
-        each, last = _one_network(x, plan, frontend.is_convolutional, seeds)
-    logits = last(each)
+        each, last = _one_network(x, plan, frontend, seeds)
+    x = logits = frontend.finish(last(each), scaled, plan)
+    if beside := readouts.of(frontend, fixed, scaled, plan, seeds):
+        mixture, x = readouts.mixed(logits, beside, seeds())
     if plan.task == "regression":
-        outputs = frontend.in_target_units(logits, scaled, plan)
+        outputs = frontend.in_target_units(x, scaled, plan)
+        if plan.targets.shape:
+            outputs = keras.layers.Reshape(plan.targets.shape, dtype="float32")(outputs)
     else:
         name = "softmax" if plan.task == "classification" else "sigmoid"
-        outputs = keras.layers.Activation(name, dtype="float32", name="outputs")(logits)
+        outputs = keras.layers.Activation(name, dtype="float32", name="outputs")(x)
     model = with_encoding(keras.Model(inputs, outputs, name="recipe"), plan.encoding)
     features = fixed if frontend.is_costly else joined
-    kind = MemberParts if plan.members else PlannedParts
-    return kind(model, plan.input_layout, joined, features, scaled, (last, logits))
+    found = model, plan.input_layout, joined, features, scaled, (last, logits)
+    if beside:
+        return ReadoutParts(*found, beside, mixture)
+    return MemberParts(*found) if plan.members else PlannedParts(*found)

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from hinton_recipes import rules
 from hinton_recipes.data.statistics import forecasts
 from hinton_recipes.data.statistics.columns import non_binary_columns
@@ -33,7 +35,7 @@ def reason_for_units(draft: Draft, wanted: int) -> str:
 
 def _choose_units(draft: Draft, least: int, depth: int) -> None:
     wanted = rules.min_parameters(draft.num_examples, draft.effort)
-    inputs, outputs = dense_inputs(draft), len(draft.targets.mean)
+    inputs, outputs = dense_inputs(draft), frontends.of(draft).num_outputs(draft)
     width = max(least, stacks.width_for(wanted, inputs, outputs, depth))
     draft.choose(reason_for_units(draft, wanted), units=(width,) * depth)
 
@@ -58,18 +60,22 @@ def _table(draft: Draft, data: Description) -> None:
     _choose_units(draft, width, rules.MIN_HIDDEN_LAYERS)
 
 
+def _dilated_filters(draft: Draft, first: int) -> tuple[int, ...]:
+    rows = np.log(defaults.FRONTEND_ROWS_RANGE)
+    width = np.interp(math.log(draft.num_examples), rows, defaults.SERIES_FILTERS_RANGE)
+    width *= first / defaults.FRONTEND_SIZES_1D[0][0]
+    return (8 * round(width / 8),) * defaults.SERIES_STAGES
+
+
 def _convolutions(draft: Draft, data: Description, budget: float) -> None:
     frontend = data.frontend
     assert isinstance(frontend, frontends.Convolutional)
-    most_stages = None
-    if isinstance(frontend, frontends.Forecast):
+    if isinstance(frontend, frontends.SeriesRegression):
         y = data.y.reshape(len(data.y), -1).astype("float64")
         forecast, reason = forecasts.fit(data.scaled(data.x), y)
         draft.choose(reason, forecast=forecast)
-    elif isinstance(frontend, frontends.Series):
-        # On few rows, short patterns generalize and long ones are memorized.
-        doublings = math.log2(draft.num_examples / defaults.SERIES_ROWS_PER_STAGE)
-        most_stages = max(defaults.SERIES_LEAST_STAGES, round(doublings))
+    elif type(frontend) is frontends.Series:
+        draft.choose("so that the last convolution sees the whole series", dilated=True)
     rows = draft.num_examples + data.num_unlabeled
     enough = min(draft.limits.least_passes * rows, draft.limits.least_rows)
     enough *= defaults.UNLABELED_ROW_COST if data.num_unlabeled else 1
@@ -77,7 +83,11 @@ def _convolutions(draft: Draft, data: Description, budget: float) -> None:
     for first, convolutions in (
         defaults.FRONTEND_SIZES_1D if is_1d else defaults.FRONTEND_SIZES
     ):
-        filters = frontend.default_filters(first)[:most_stages]
+        filters = (
+            _dilated_filters(draft, first)
+            if draft.dilated
+            else frontend.default_filters(first)
+        )
         draft.choose("convolutions first, sized to the effort", filters=filters)
         draft.choose("in each stage", convolutions=convolutions)
         depth = max(1, rules.MIN_HIDDEN_LAYERS - len(filters) * convolutions)

@@ -80,9 +80,9 @@ FRONTEND_UNITS = 256
 SMALLEST_FRONTEND_SHORTFALL = 4
 # Unlabelled rows cost more, and teach less.
 UNLABELED_ROW_COST = 2
-# A series classifier gets one stage for each doubling of this many rows.
-SERIES_ROWS_PER_STAGE = 100
-SERIES_LEAST_STAGES = 2
+# A series classifier's convolutions, and their filters from few rows to many.
+SERIES_STAGES = 4
+SERIES_FILTERS_RANGE = (48, 128)
 
 # Dropout and label smoothing.
 SMOOTHING = 0.1
@@ -93,6 +93,7 @@ INPUT_DROPOUT_COLUMNS_RANGE = (20, 50)
 # From columns without stand-ins to redundant ones.
 TABLE_DROPOUT_RANGE = (0.25, 0.1)
 FRONTEND_REGRESSION_DROPOUT = 0.1
+SERIES_INPUT_DROPOUT = 0.2
 # The three after it go from few labelled rows to many.
 FRONTEND_ROWS_RANGE = (1000, 50_000)
 FRONTEND_INPUT_DROPOUT_RANGE = (0.5, 0.2)
@@ -126,6 +127,7 @@ FEWEST_ROWS = 300
 OVERLAP_PASSES = 20
 UNLABELED_PASS_SHARE = 0.5
 AUDIO_PASS_SHARE = 0.4
+FORECAST_PASS_SHARE = 0.2
 WANTED_STEPS = 2000
 LEAST_BATCH = 32
 TABLE_BATCH = 256
@@ -185,12 +187,48 @@ BIN_BUDGET = 1024
 # Targets of one sign get members with a log link from this skewness on.
 SKEWED = 1.0
 
+
+# The read-outs for series and sound.
+class ReadoutEffort(NamedTuple):
+    """What one level of effort buys beside the network.
+
+    Attributes:
+        width: As in `plans.Readouts`.
+        rows: Likewise.
+        outputs: About how many each filter computes, over all the rows.
+        network_shares: At each of `NETWORK_SHARE_ROWS`.
+        pass_share: Of the passes that the network would get alone.
+    """
+
+    width: int
+    rows: int
+    outputs: float
+    network_shares: tuple[float, float, float]
+    pass_share: float
+
+
+READOUT_EFFORTS = {
+    "fast": ReadoutEffort(256, 5000, 5e4, (0.03, 0.05, 0.4), 0.3),
+    "standard": ReadoutEffort(640, 10_000, 1.5e5, (0.15, 0.4, 0.6), 1.0),
+    "best": ReadoutEffort(1024, 20_000, 5e5, (0.2, 0.5, 0.7), 2.0),
+}
+NETWORK_SHARE_ROWS = (20, 150, 10_000)
+FILTER_POSITIONS_RANGE = (64, 1024)
+# A forecast of more targets than this has no read-out across its channels.
+MAX_JOINT_TARGETS = 2048
+LOUDNESS_TEST_CLIPS = 300
+LOUDNESS_LEAST_CLIPS = 10
+# The share of the targets' variance that loudness must explain beyond the spectrum.
+LOUDNESS_GAIN = 0.03
+
 # Held-out rows.
 LEAST_ROWS_TO_SPLIT = 50
 HELD_OUT_ONE_IN = 10
 # Calibration is as noisy as the rarest class's count is low.
 RARE_CLASS_HELD_OUT_ONE_IN = 5
 HELD_OUT_RANGE = (10, 2000)
+# Of fewer rows than `LEAST_ROWS_TO_SPLIT`, if read-outs still train on them.
+LEAST_HELD_OUT_SHARE = 0.2
 
 # The user's own network.
 # `stock_passes` are for this many rows. They follow this power of the rows, down to

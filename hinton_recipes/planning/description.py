@@ -25,6 +25,7 @@ class Description:
     sample_rate: int | None
 
     def __post_init__(self) -> None:
+        self.rows_as_given = self.labeled
         self.layout = named.layout_of(self.labeled)
         self.labeled = named.joined(self.labeled, self.layout, "x")
         self.x, self.y, *_ = self.labeled.sample(defaults.SAMPLE_ROWS)

@@ -17,6 +17,7 @@ from hinton_recipes.planning import (
     own_network,
     regularization,
     scheduling,
+    sequences,
 )
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
@@ -37,13 +38,14 @@ def _draft_for_our_network(
     data = Description(labeled, unlabeled, sample_rate)
     if modality is None and encoding and encoding.table and encoding.table.features:
         modality, reasons["modality"] = "table", "columns with names"
+    elif modality is None and encoding and encoding.padding:
+        modality, reasons["modality"] = "series", "the rows differ in length"
+    elif modality is None and data.y.shape[2:] > (1,) and len(data.shape) == 2:
+        modality, reasons["modality"] = "series", "the targets have steps and channels"
     elif modality is None:
         modality, reasons["modality"] = modalities.infer(data.x, sample_rate)
-    categories = encoding.categories if encoding else ()
-    frontend = frontends.for_input(
-        modality, data.shape, sample_rate, task == "regression", categories
-    )
-    scaling, reasons["scaling"] = data.measure(frontend)
+    if data.y.shape[2:] > (1,) and (modality, task) != ("series", "regression"):
+        targets.refuse_shape(labeled.labels)
     draft = Draft(
         reasons,
         **asked | {"task": task, "modality": modality},
@@ -52,8 +54,13 @@ def _draft_for_our_network(
         num_examples=labeled.num_rows,
         num_unlabeled=data.num_unlabeled,
         targets=described,
-        scaling=scaling,
     )
+    if modality != "table":
+        modalities.with_channels(data.shape, modality)
+    sequences.choose_reading(draft, data)
+    scaling, reason = data.measure(frontends.of(draft))
+    draft.choose(reason, scaling=scaling)
+    sequences.choose_forecast(draft, data)
     data.drop_foreign_rows()
     regularization.choose_stages(draft, data)
     if members.suit(draft, data):
@@ -61,6 +68,7 @@ def _draft_for_our_network(
     else:
         architecture.choose(draft, data, scheduling.budget(draft, data))
         regularization.choose(draft, data)
+        sequences.choose_readouts(draft, data)
         scheduling.choose(draft, data)
     if augment is not None:
         draft.choose("as asked", augment=augment)
@@ -104,6 +112,8 @@ def make_plan(
     asked |= {"sample_rate": sample_rate, "seed": seed, "encoding": encoding or None}
     if model is None:
         draft = _draft_for_our_network(labeled, unlabeled, asked, augment)
+    elif labeled.labels.shape[2:] > (1,):
+        targets.refuse_shape(labeled.labels)
     else:
         draft = own_network.draft_for(model, labeled, unlabeled, asked, augment)
     if implied:
@@ -113,7 +123,7 @@ def make_plan(
         )
     if encoding and encoding.table and encoding.table.features:
         draft.choose(encoding.table.summary, encoding=encoding)
-    scheduling.choose_validation(draft, split or "shuffled")
+    scheduling.choose_validation(draft, split or draft.split)
     planned = draft.finish()
     if replicas.several_workers():  # Each may have sampled other rows of a stream.
         planned = Plan.from_config(replicas.from_chief(planned.get_config()))

@@ -11,6 +11,12 @@ from hinton_recipes.planning import defaults
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
 
+_AUGMENTATIONS = {
+    "series": "small shifts, stretches and changes of gain",
+    "audio": "small shifts in time and pitch, masks, and other clips as background",
+    "image": "small shifts; no mirroring or colour change",
+}
+
 
 def _between(value: float, ends: Any, rates: tuple[float, float]) -> float:
     return round(float(np.interp(value, ends, rates)), 2)
@@ -89,9 +95,14 @@ def _convolutions(draft: Draft) -> None:
         ends = np.log(defaults.FRONTEND_ROWS_RANGE)
         return _between(math.log(draft.num_examples), ends, rates)
 
-    draft.choose("small shifts; no mirroring or colour change", augment=True)
+    draft.choose(
+        _AUGMENTATIONS.get(draft.modality, _AUGMENTATIONS["image"]), augment=True
+    )
     reason = "on the frontend's features; more for fewer examples"
-    draft.choose(reason, input_dropout=by_rows(defaults.FRONTEND_INPUT_DROPOUT_RANGE))
+    rate = by_rows(defaults.FRONTEND_INPUT_DROPOUT_RANGE)
+    draft.choose(
+        reason, input_dropout=defaults.SERIES_INPUT_DROPOUT if draft.dilated else rate
+    )
     rate = by_rows(defaults.FRONTEND_DROPOUT_RANGE)
     draft.choose("in place of any weight penalty", dropout=rate)
     smoothing = by_rows(defaults.FRONTEND_SMOOTHING_RANGE)

@@ -29,6 +29,15 @@ def choose_validation(draft: Draft, split: str) -> None:
     rows = draft.num_examples
     if draft.members:
         pass  # They came with their folds.
+    elif (
+        draft.readouts and not draft.consistency and rows < defaults.LEAST_ROWS_TO_SPLIT
+    ):
+        share = (
+            defaults.LEAST_HELD_OUT_SHARE if rows >= defaults.HELD_OUT_RANGE[0] else 0.0
+        )
+        draft.choose(
+            "from the network; the read-outs use all", validation_fraction=share
+        )
     elif rows < defaults.LEAST_ROWS_TO_SPLIT:
         draft.choose("too few rows to spare any", validation_fraction=0.0)
     else:
@@ -44,6 +53,7 @@ def choose_validation(draft: Draft, split: str) -> None:
         "shuffled": "at random, class by class; else pass groups= or split='ordered'",
         "ordered": "the last rows are held out",
         "groups": "whole groups are held out",
+        "windows": "the rows overlap, so the latest are held out, past a gap",
     }
     draft.choose(reasons[split], split=split)
 
@@ -75,7 +85,11 @@ def step_cost(draft: Draft) -> float:
 
 def labeled_rows(draft: Draft, data: Description, passes: float) -> float:
     """Returns the labelled rows to train on, in a run of about so many passes."""
-    rows = max(draft.num_examples, defaults.FEWEST_ROWS)
+    rows: float = max(draft.num_examples, defaults.FEWEST_ROWS)
+    if draft.readouts and not draft.consistency:
+        # On very few rows the read-outs do most of the work.
+        rows = math.sqrt(rows * draft.num_examples)
+        passes *= defaults.READOUT_EFFORTS[draft.effort].pass_share
     if not draft.consistency:
         return passes * rows
     if data.classes_overlap:
@@ -127,6 +141,8 @@ def _rate(draft: Draft, data: Description) -> float:
 
 
 def _passes(draft: Draft) -> float:
+    if draft.shares_channels:
+        return draft.limits.max_passes * defaults.FORECAST_PASS_SHARE
     return draft.limits.max_passes * (
         defaults.AUDIO_PASS_SHARE if draft.sample_rate else 1
     )

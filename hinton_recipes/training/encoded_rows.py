@@ -9,6 +9,7 @@ import numpy as np
 from hinton_recipes import _checks
 from hinton_recipes.data import encoding as encodings
 from hinton_recipes.data.encoding import Encoding
+from hinton_recipes.data.padding import Padding
 from hinton_recipes.inspection.graph import has_graph
 from hinton_recipes.plans import Plan
 from hinton_recipes.tables import frames
@@ -50,10 +51,13 @@ def before_planning(
     )
     _checks.one_of("task", task, (None, *_checks.TASKS))
     folds = _folds(y, groups, asked.get("split"))
-    if not (encoding := encodings.of(model)):
-        is_table = (
-            model is None and asked.get("modality") in (None, "table") and not audio
-        )
+    modality, padding = asked.get("modality"), None
+    if model is None and modality in (None, "series") and not audio:
+        padding = Padding.of(x, are_series=bool(modality))
+    if padding:
+        encoding = Encoding.for_series(padding, y, task)
+    elif not (encoding := encodings.of(model)):
+        is_table = model is None and modality in (None, "table") and not audio
         # Several inputs have names of their own.
         has_one_input = model is None or (has_graph(model) and len(model.inputs) == 1)
         others = [

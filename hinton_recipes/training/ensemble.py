@@ -33,7 +33,7 @@ def member_weights(weights: Tensor | None, predictions: Tensor) -> Tensor:
 
 def flattened(predictions: Tensor, y: Tensor, weights: Any, plan: Plan) -> Any:
     """Returns what a loss takes, with a row for each member if there are members."""
-    if len(predictions.shape) < 3:
+    if not plan.members or len(predictions.shape) < 3:
         return predictions, y, weights
     weights = member_weights(weights, predictions)
     if any(links := [kind.log_link for kind in plan.members]):
@@ -55,9 +55,9 @@ def flattened(predictions: Tensor, y: Tensor, weights: Any, plan: Plan) -> Any:
     )
 
 
-def averaged(predictions: Tensor, weights: Any) -> tuple[Tensor, Any]:
+def averaged(predictions: Tensor, weights: Any, plan: Plan) -> tuple[Tensor, Any]:
     """Returns each row's mean over the members that read it, and the row's weight."""
-    if len(predictions.shape) < 3:
+    if not plan.members or len(predictions.shape) < 3:
         return predictions, weights
     weights = member_weights(weights, predictions)
     shares = (weights + 1e-30) / ops.sum(weights + 1e-30, axis=1, keepdims=True)

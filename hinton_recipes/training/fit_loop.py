@@ -17,7 +17,7 @@ from hinton_recipes.inspection import compiled
 from hinton_recipes.inspection.tensorboard_logs import LogDir
 from hinton_recipes.inspection.training_state import is_trained
 from hinton_recipes.models.compiling import Objective
-from hinton_recipes.models.from_plan import MemberParts
+from hinton_recipes.models.from_plan import MemberParts, ReadoutParts
 from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.planning import defaults
 from hinton_recipes.plans import Plan
@@ -31,6 +31,7 @@ from hinton_recipes.training import (
     run_callbacks,
 )
 from hinton_recipes.training.member_choice import MemberChoice
+from hinton_recipes.training.readout_choice import ReadoutChoice
 from hinton_recipes.training.run_data import RunData
 from hinton_recipes.training.step_model import TrainingStepModel
 
@@ -160,7 +161,9 @@ class Run:
         theirs_choose = any(
             getattr(c, "restore_best_weights", False) for c in callbacks
         )
-        rows, choice, batches = features.validation, None, None
+        rows, choice, batches, readouts = features.validation, None, None, None
+        if isinstance(self.parts, ReadoutParts):
+            readouts = ReadoutChoice(self.parts, plan, self.objective, features)
         if rows and isinstance(self.parts, MemberParts):
             choice = MemberChoice(self.parts, plan, self.objective, rows)
             ours.insert(1, choice)  # Before any that read its logs.
@@ -192,6 +195,9 @@ class Run:
                 self.parts.rescale_logits(*score.rescaling)
             history.held_out = score.pairs if plan.task == "regression" else None
         history.members = choice.choices if choice else []
+        if readouts:
+            history.members, pairs = readouts.finish(len(history.epoch) * self._steps)
+            history.held_out = pairs if plan.task == "regression" else None
         self._set_rate(_LATER_RATE)
         return history
 

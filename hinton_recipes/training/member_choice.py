@@ -34,12 +34,12 @@ class Choice(NamedTuple):
     """What held-out rows made of one kind of member.
 
     Attributes:
-        kind: As in the plan.
+        kind: As in the plan. Beside read-outs, "network" or the name of a view.
         share: Its weight in the model.
         steps: After how many it was best, or 0 if it was solved in closed form.
     """
 
-    kind: Member
+    kind: Member | str
     share: float
     steps: int
 

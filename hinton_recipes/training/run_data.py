@@ -17,9 +17,7 @@ from hinton_recipes.data.sources import Mapped, Rows, Source
 from hinton_recipes.data.streaming import datasets
 from hinton_recipes.inspection import compiled, model_inputs
 from hinton_recipes.plans import Plan
-
-# Members that together hold out less than this lose nothing by sharing those rows.
-_SHARED_BELOW = 0.05
+from hinton_recipes.training import holding_out
 
 
 class RawInputs(NamedTuple):
@@ -39,12 +37,18 @@ class RunData:
         validation: Labelled rows to choose an epoch and to calibrate on.
         unlabeled: Rows without labels.
         class_weights: One for each class, already part of the rows' weights.
+        is_validation_given: Whether `validation` is the user's, and not split off.
+        between: As in `holding_out.Split`.
+        folds: Likewise.
     """
 
     training: Source
     validation: Source | None
     unlabeled: Source | None
     class_weights: np.ndarray | None
+    is_validation_given: bool = False
+    between: Source | None = None
+    folds: np.ndarray | None = None
 
     def class_shares(self, described: targets.Targets) -> list[float]:
         """Returns each class's share of the loss."""
@@ -137,6 +141,8 @@ def _prepared(source: Source, weights: np.ndarray | None, plan: Plan) -> Source:
         x, *rest = rows
         if rest and plan.target_range:
             rest[0] = targets.as_columns(rest[0]).clip(*np.array(plan.target_range))
+        if rest and plan.targets.shape:
+            rest[0] = rest[0].reshape(-1, *plan.targets.shape)
         if rest and weights is not None:
             weight = weights[targets.class_labels(rest[0])]
             rest = [rest[0], weight * rest[1] if rest[1:] else weight]
@@ -151,38 +157,6 @@ def _checked_groups(plan: Plan, source: Source, groups: Any) -> np.ndarray | Non
     return (
         None if groups is None else splitting.check_groups(groups, source, plan.split)
     )
-
-
-def _split(plan: Plan, source: Source, groups: Any) -> tuple[Source, Source | None]:
-    """Returns the rows to train on, and any that `plan` holds out."""
-    strata = targets.strata(source.labels, plan.task)
-    # Never a fresh seed: a resumed run must hold out the same rows.
-    held = splitting.held_out_rows(
-        source, plan.validation_fraction, strata, plan.split, groups, plan.seed or 0
-    )
-    return source.split(held) if held.any() else (source, None)
-
-
-def _has_own_folds(plan: Plan, source: Source) -> bool:
-    is_much = plan.validation_fraction * plan.folds >= _SHARED_BELOW
-    size = sources.row_bytes(source.first) * source.num_rows
-    fits = isinstance(source, sources.Arrays) and size <= sources.MAX_STORED_BYTES
-    return bool(plan.members) and plan.split != "ordered" and is_much and fits
-
-
-def _split_by_fold(
-    plan: Plan, source: Source, groups: Any
-) -> tuple[Source, Source | None]:
-    """Returns rows with a weight for each fold: to train on, and held out."""
-    x, y, *rest = sources.join(source.chunks())
-    strata = targets.strata(y, plan.task)
-    held = splitting.own_folds(
-        plan.folds, plan.validation_fraction, strata, groups, plan.seed or 0
-    )
-    weights = (rest[0] if rest else np.ones(len(y), "float32"))[:, None]
-    judged = np.flatnonzero((weights * held).any(axis=1))
-    validation = sources.Arrays((x, y, weights * held), judged) if len(judged) else None
-    return sources.Arrays((x, y, weights * ~held)), validation
 
 
 def gather(
@@ -230,15 +204,18 @@ def gather(
             f"{labeled.num_rows:,} here and {expected:,} on the chief."
         )
     training = _prepared(checked(labeled, "x"), weights, plan)
-    if validation is None:
-        training = (
-            training.with_stable_order() if plan.validation_fraction else training
-        )
+    is_given = validation is not None
+    if validation is None or (plan.readouts and groups is not None):
         groups = _checked_groups(plan, training, groups)
-        split = (
-            _split_by_fold if own_folds and _has_own_folds(plan, labeled) else _split
-        )
-        training, validation = split(plan, training, groups)
+    if (validation is None and plan.validation_fraction) or plan.split != "shuffled":
+        training = training.with_stable_order()
+    if validation is None and own_folds and holding_out.has_own_folds(plan, labeled):
+        split = holding_out.by_fold(plan, training, groups)
+    else:
+        split = holding_out.split(plan, training, groups, holds_out=validation is None)
+    training = split.training
+    if validation is None:
+        validation = split.validation
     else:
         validation = _prepared(checked(validation, "validation_data"), weights, plan)
     if validation and replicas.several_workers():
@@ -250,5 +227,10 @@ def gather(
         if inputs is not None:
             training, unlabeled = model_inputs.alike(inputs, training, unlabeled)
         elif audio:  # One batch holds clips of both kinds.
-            training, unlabeled = reading.equally_long(training, unlabeled)
-    return RunData(training, validation, unlabeled, weights)
+            both = reading.equally_long(
+                training, unlabeled, *[validation] if validation else []
+            )
+            training, unlabeled, validation, *_ = *both, None
+    return RunData(
+        training, validation, unlabeled, weights, is_given, split.between, split.folds
+    )

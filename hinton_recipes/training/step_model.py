@@ -92,7 +92,9 @@ class TrainingStepModel(StandIn):
         self, x: Any, y: Tensor, y_pred: Any, sample_weight: Tensor = None
     ) -> Any:
         predictions = _named(y_pred)["predictions"]
-        predictions, sample_weight = ensemble.averaged(predictions, sample_weight)
+        predictions, sample_weight = ensemble.averaged(
+            predictions, sample_weight, self._plan
+        )
         return super().compute_metrics(x, y, predictions, sample_weight)
 
 

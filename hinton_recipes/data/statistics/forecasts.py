@@ -1,4 +1,4 @@
-"""Fits the linear part of a series regression.
+"""Finds out whether a series regression is a forecast, and fits its linear part.
 
 A ReLU network does not extrapolate, so on a trending series it fails in any
 later period. A linear fit does, and the network is left what that fit misses.
@@ -10,6 +10,8 @@ import numpy as np
 
 # The linear fit reads at most this many of a window's last values.
 _MAX_INPUTS = 1024
+# From a window to its first target, over the usual step inside a window.
+_LONGEST_JUMP = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,3 +67,35 @@ def fit(windows: np.ndarray, y: np.ndarray) -> tuple[LinearForecast | None, str]
         tuple(np.where(swing > 1e-6, swing, 1.0).tolist()),
     )
     return forecast, f"a linear fit explains {explained:.1%}, and follows trends"
+
+
+def has_steps_first(
+    shape: tuple[int, ...], channels: int, channels_first: bool
+) -> bool:
+    """Returns whether targets of this shape go step by step, or channel by channel."""
+    if len(shape) == 2 and shape[0] != shape[1]:
+        return shape[1] == channels
+    return not channels_first
+
+
+def by_channel(y: np.ndarray, channels: int, steps_first: bool) -> np.ndarray:
+    """Returns targets of any shape as `(rows, channels, steps)`."""
+    if steps_first:
+        return y.reshape(len(y), -1, channels).swapaxes(1, 2)
+    return y.reshape(len(y), channels, -1)
+
+
+def continues(windows: np.ndarray, following: np.ndarray, is_likely: bool) -> bool:
+    """Returns whether each channel's targets go on from the end of its window.
+
+    Args:
+        windows: Scaled inputs, of shape `(rows, steps, channels)`.
+        following: Each channel's first target, scaled alike.
+        is_likely: Whether there are other signs of it. Without them, noise of the
+            inputs' size must not pass.
+    """
+    last = windows[:, -1]
+    jump = np.square(following - last).mean(axis=0)
+    step = np.square(np.diff(windows, axis=1)).mean(axis=(0, 1))
+    is_near = is_likely or jump.sum() < last.var(axis=0).sum()
+    return bool(is_near and (jump <= _LONGEST_JUMP**2 * step + 1e-6).all())

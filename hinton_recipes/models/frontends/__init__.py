@@ -5,8 +5,9 @@ from typing import Any
 
 from hinton_recipes.models.frontends.base import Frontend
 from hinton_recipes.models.frontends.convolutional import Convolutional
+from hinton_recipes.models.frontends.forecast import Forecast
 from hinton_recipes.models.frontends.images import Image, Video
-from hinton_recipes.models.frontends.series import Forecast, Series
+from hinton_recipes.models.frontends.series import Series, SeriesRegression
 from hinton_recipes.models.frontends.sound import Sound
 from hinton_recipes.models.frontends.table import Table
 
@@ -15,11 +16,11 @@ __all__ = [
     "Forecast",
     "Frontend",
     "Series",
+    "SeriesRegression",
+    "Sound",
     "for_input",
     "of",
 ]
-
-_BY_MODALITY = {kind.modality: kind for kind in (Series, Sound, Image, Video)}
 
 
 def for_input(
@@ -29,20 +30,23 @@ def for_input(
     keep_position: bool,
     categories: Sequence[Sequence[int]] = (),
 ) -> Frontend:
-    """Returns the frontend for raw examples of this modality and shape."""
+    """Returns the plainest frontend for raw examples of this modality and shape."""
     if modality == "table":
         return Table(shape, categories)
-    kind = _BY_MODALITY[modality]
-    return (Forecast if kind is Series and keep_position else kind)(shape, sample_rate)
+    if sample_rate:
+        return Sound(shape, sample_rate)
+    series = SeriesRegression if keep_position else Series
+    return {"series": series, "image": Image, "video": Video}[modality](shape)
 
 
 def of(plan: Any) -> Frontend:
     """Returns the frontend of a plan, or of a draft of one."""
-    is_regression = plan.task == "regression"
-    return for_input(
-        plan.modality,
-        plan.input_shape,
-        plan.sample_rate,
-        is_regression,
-        plan.categories,
-    )
+    shape, is_regression = plan.input_shape, plan.task == "regression"
+    if plan.modality == "audio":
+        return Sound(shape, plan.sample_rate, plan.full_scale)
+    if plan.modality != "series":
+        return for_input(plan.modality, shape, None, is_regression, plan.categories)
+    if is_regression:
+        kind = Forecast if plan.shares_channels else SeriesRegression
+        return kind(shape, plan.channels_first)
+    return Series(shape, plan.channels_first, plan.dilated)

@@ -1,8 +1,8 @@
 """What the builder, the planner and training ask of a frontend."""
 
 import abc
-from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import keras
 import numpy as np
@@ -10,18 +10,33 @@ from keras import KerasTensor
 
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.data.statistics.columns import Scaling
+from hinton_recipes.models import stacks
 from hinton_recipes.plans import Plan
+
+
+class View(NamedTuple):
+    """Fixed features for a linear read-out.
+
+    Attributes:
+        features: Of shape `(rows, features)`, or `(rows, channels, features)` if
+            channels share the read-out.
+        finish: Turns the read-out's outputs into those that members have in common.
+        is_weighted: Whether the features' sizes say how much each should count.
+    """
+
+    features: KerasTensor
+    finish: Callable[[KerasTensor], KerasTensor] = lambda x: x
+    is_weighted: bool = False
 
 
 class Frontend(abc.ABC):
     """How one kind of input is built into a vector, and what that costs.
 
-    A model applies `fixed`, any augmentation of the user's, `arranged`, the scaling
-    and `learned`, and then the dense layers.
+    A model applies `fixed`, `augmented`, `arranged`, the scaling and `learned`, and
+    then the dense layers. Any read-outs stand beside those, each on a `view`.
 
     Args:
         shape: One raw example's shape.
-        sample_rate: Of audio.
 
     Attributes:
         modality: As in `hr.Plan`.
@@ -33,8 +48,8 @@ class Frontend(abc.ABC):
     is_convolutional: ClassVar[bool] = False
     is_costly: ClassVar[bool] = False
 
-    def __init__(self, shape: Sequence[int], sample_rate: int | None = None) -> None:
-        self.shape, self.sample_rate = tuple(shape), sample_rate
+    def __init__(self, shape: Sequence[int]) -> None:
+        self.shape = tuple(shape)
 
     @property
     def input_shape(self) -> tuple[Any, ...]:
@@ -46,6 +61,11 @@ class Frontend(abc.ABC):
     ) -> KerasTensor:
         """Applies the layers that neither learn nor draw random numbers."""
         return x
+
+    def augmented(self, x: KerasTensor, plan: Plan, seeds: Seeds) -> KerasTensor:
+        """Applies the user's augmentation, and any of ours on unscaled inputs."""
+        is_own = isinstance(plan.augment, keras.Layer)
+        return stacks.own_augmentation(plan.augment)(x) if is_own else x
 
     def arranged(self, x: KerasTensor) -> KerasTensor:
         """Puts what is scaled alike on the last axis."""
@@ -72,10 +92,26 @@ class Frontend(abc.ABC):
     def cost(self, plan: Any) -> tuple[int, float]:
         """Returns the length of `learned`'s vector, and a row's multiplications."""
 
+    def view(
+        self, name: str, fixed: KerasTensor, scaled: KerasTensor, plan: Plan, seed: int
+    ) -> View:
+        """Returns the fixed view of this name."""
+        raise ValueError(f"The view {name!r} is not for these inputs.")
+
+    def num_outputs(self, plan: Any) -> int:
+        """Returns the width of the network's last dense layer."""
+        return len(plan.targets.mean)
+
+    def finish(
+        self, outputs: KerasTensor, scaled: KerasTensor, plan: Plan
+    ) -> KerasTensor:
+        """Returns that layer's outputs as one value for each class or target."""
+        return outputs
+
     def in_target_units(
         self, outputs: KerasTensor, scaled: KerasTensor, plan: Plan
     ) -> KerasTensor:
-        """Returns a regressor's predictions, given its last dense layer's outputs."""
+        """Returns a regressor's predictions, given the result of `finish`."""
         scale, mean = list(plan.targets.scale), list(plan.targets.mean)
         layer = keras.layers.Rescaling(scale, mean, dtype="float32", name="outputs")
         return layer(outputs)

@@ -23,7 +23,7 @@ _SHORT_AXIS = 4
 _LEAST_FAN_IN = 64
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     """One convolution, the pooling after it, and the positions that each leaves."""
 
     filters: int
@@ -32,9 +32,11 @@ class _Step(NamedTuple):
     convolved: list[int]
     window: list[int]
     pooled: list[int]
+    dilation: int = 1
 
 
-def _shrunk(sizes: Sequence[int], factors: Sequence[int]) -> list[int]:
+def shrunk(sizes: Sequence[int], factors: Sequence[int]) -> list[int]:
+    """Returns the sizes after strides, or pooling, by these factors."""
     return [math.ceil(n / factor) for n, factor in zip(sizes, factors, strict=True)]
 
 
@@ -89,16 +91,17 @@ class Convolutional(Frontend):
         """Returns whether an axis of this size is pooled further."""
         return size > _SHORT_AXIS
 
-    def _steps(self, filters: Sequence[int], convolutions: int) -> Iterator[_Step]:
+    def steps(self, filters: Sequence[int], convolutions: int) -> Iterator[Step]:
+        """Yields the convolutions in turn."""
         sizes: Sequence[int] = self.grid_shape[:-1]
         strides = self.first_strides()
         for index, width in enumerate(n for n in filters for _ in range(convolutions)):
             kernel = [max(5 if len(sizes) == 1 else 3, n + 1) for n in strides]
-            convolved = _shrunk(sizes, strides)
+            convolved = shrunk(sizes, strides)
             is_first = index % convolutions == 0
             window = [2 if is_first and self.pools(n) else 1 for n in convolved]
-            sizes = _shrunk(convolved, window)
-            yield _Step(width, kernel, strides, convolved, window, sizes)
+            sizes = shrunk(convolved, window)
+            yield Step(width, kernel, strides, convolved, window, sizes)
             strides = [1] * len(sizes)
 
     def fixed(
@@ -131,12 +134,13 @@ class Convolutional(Frontend):
         rank = len(x.shape) - 2
         axes = [*range(rank + 1)]
         pooling = getattr(layers if rank == 3 else keras.layers, f"MaxPooling{rank}D")
-        for number, step in enumerate(self._steps(filters, convolutions), 1):
+        for number, step in enumerate(self.steps(filters, convolutions), 1):
             x = getattr(keras.layers, f"Conv{rank}D")(
                 step.filters,
                 step.kernel,
                 step.strides,
                 padding=self.padding,
+                dilation_rate=step.dilation,
                 use_bias=False,
                 kernel_initializer=initializers.matching(
                     "relu", positive and number > 1, seeds()
@@ -151,12 +155,20 @@ class Convolutional(Frontend):
                 momentum=layers.MOMENTUM, name=f"norm_{number}"
             )(x)
             x = keras.layers.ReLU(name=f"relu_{number}")(x)
+        return self.reduced(x)
+
+    def reduced(self, x: KerasTensor) -> KerasTensor:
+        """Returns the last convolution's outputs as a vector."""
         return (self.global_pooling or keras.layers.Flatten)(name="vector")(x)
+
+    def shifted(self, x: KerasTensor, seed: int) -> KerasTensor:
+        """Applies the random moves of `augment=True`."""
+        return layers.RandomShift(self.shift_limits(), seed, name="shift")(x)
 
     def vector(self, x: KerasTensor, plan: Plan, seeds: Seeds) -> KerasTensor:
         """Applies the plan's shifts and stages."""
         if plan.augment is True:
-            x = layers.RandomShift(self.shift_limits(), seeds(), name="shift")(x)
+            x = self.shifted(x, seeds())
         options = plan.convolutions, plan.positive_weights, plan.max_norm
         return self.stages(x, plan.filters, seeds, *options)
 
@@ -166,7 +178,7 @@ class Convolutional(Frontend):
 
     def cost(self, plan: Any) -> tuple[int, float]:
         channels, total = self.grid_shape[-1], 0
-        for step in self._steps(plan.filters, plan.convolutions):
+        for step in self.steps(plan.filters, plan.convolutions):
             # Few input channels save no time: memory sets the pace there.
             fan_in = max(channels * math.prod(step.kernel), _LEAST_FAN_IN)
             total += math.prod(step.convolved) * fan_in * step.filters

@@ -1,9 +1,5 @@
-"""The few layers that our models need beyond Keras's own.
+"""Layers for any kind of input."""
 
-Their configs are part of the saved-model format.
-"""
-
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +11,7 @@ from hinton_recipes import backend
 from hinton_recipes.backend import Tensor, replicas
 
 Shape = tuple[Any, ...]
-_register = keras.saving.register_keras_serializable("hinton_recipes")
+register = keras.saving.register_keras_serializable("hinton_recipes")
 
 # For BatchNorm. Averages that forget in 100 steps, as Keras's do, lag a short run.
 MOMENTUM = 0.9
@@ -25,7 +21,7 @@ _FREQUENCY_PACE = 25
 GAIN_PACE = 10
 
 
-@_register
+@register
 class Dropout(keras.layers.Dropout):
     """Dropout whose masks differ between the replicas of a strategy.
 
@@ -51,7 +47,7 @@ class Dropout(keras.layers.Dropout):
         return inputs * (ops.cast(kept, inputs.dtype) * factor)
 
 
-@_register
+@register
 class BatchNormalization(keras.layers.BatchNormalization):
     """Batch normalization over all the replicas of the strategy it is made under.
 
@@ -66,7 +62,7 @@ class BatchNormalization(keras.layers.BatchNormalization):
         return {**super().get_config(), "synchronized": False}
 
 
-@_register
+@register
 class MaxPooling3D(keras.layers.MaxPooling3D):
     """Pools by one or two along each axis, with operations that LiteRT has."""
 
@@ -81,7 +77,7 @@ class MaxPooling3D(keras.layers.MaxPooling3D):
         return x
 
 
-@_register
+@register
 class Standardize(keras.layers.Layer):
     """Centres and scales the last axis. Missing values (NaN) become the centre.
 
@@ -140,7 +136,7 @@ class Standardize(keras.layers.Layer):
         }
 
 
-@_register
+@register
 class PeriodicFeatures(keras.layers.Layer):
     """Adds learned functions of each single column, after Gorishniy et al. (2022).
 
@@ -206,7 +202,40 @@ class PeriodicFeatures(keras.layers.Layer):
         }
 
 
-@_register
+class Augmentation(keras.layers.Layer):
+    """Changes each sequence at random in training. Replicas do not share draws."""
+
+    def __init__(self, seed: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**{"dtype": "float32", **kwargs})
+        self.seed = seed
+        self.seed_generator = keras.random.SeedGenerator(seed)
+
+    def draws(self, x: Tensor, count: int) -> list[Tensor]:
+        """Returns `count` columns of uniform numbers in (0, 1), one for each row."""
+        shape = (count, ops.shape(x)[0], 1)
+        found = ops.cast(backend.random_bytes(shape, self.seed_generator), "float32")
+        return ops.unstack((found + 0.5) / 256, count)
+
+    def steps_at(self, x: Tensor, steps: Tensor) -> Tensor:
+        """Returns each sequence of `x` at its own row of `steps`."""
+        rows, size, channels = ops.shape(x)
+        index = ops.arange(rows, dtype="int32")[:, None] * size + steps
+        return ops.take(ops.reshape(x, (-1, channels)), index, axis=0)
+
+    def augment(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        return self.augment(inputs) if training else inputs
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "seed": self.seed}
+
+
+@register
 class RandomShift(keras.layers.Layer):
     """Shifts each example by its own whole number of positions, in training.
 
@@ -247,66 +276,6 @@ class RandomShift(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "limits": self.limits, "seed": self.seed}
-
-
-@_register
-class LogMel(keras.layers.Layer):
-    """Turns `(samples, channels)` waveforms into `(frames, bands)` log energies.
-
-    Frames are 25 ms long and 10 ms apart. Each clip is divided by its own peak,
-    so neither its batch mates nor its stored scale matter. Silence maps to
-    exactly zero.
-
-    Args:
-        sample_rate: Samples a second.
-        bands: Mel bands, spanning 0 Hz to half of `sample_rate`.
-        silence: Silent frames to add before and after. If those after outlast the
-            receptive field above, a maximum over time ignores trailing zeros.
-    """
-
-    def __init__(
-        self,
-        sample_rate: int,
-        bands: int = 40,
-        silence: Sequence[int] = (0, 0),
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(**{"dtype": "float32", **kwargs})
-        self.sample_rate = sample_rate
-        self.bands = bands
-        self.silence = tuple(silence)
-        self._hop = max(1, round(sample_rate * 0.010))
-        self._window = max(2, round(sample_rate * 0.025))
-        self._fft = 2 ** math.ceil(math.log2(self._window))
-
-    def _filterbank(self) -> np.ndarray:
-        hertz = np.fft.rfftfreq(self._fft, 1 / self.sample_rate)
-        mel = np.log1p(hertz / 700)
-        centres, width = np.linspace(0, mel[-1], self.bands + 2, retstep=True)
-        triangles = 1 - np.abs(mel[:, None] - centres[1:-1]) / width
-        return np.maximum(triangles, 0).astype("float32")
-
-    def call(self, inputs: Tensor) -> Tensor:
-        x = ops.cast(inputs, "float32")
-        x = ops.mean(ops.where(ops.isnan(x), 0.0, x), axis=-1)
-        x = x / ops.maximum(ops.max(ops.abs(x), axis=1, keepdims=True), 1e-30)
-        x = ops.pad(x, [[0, 0], [self._fft // 2, self._fft]])
-        real, imaginary = ops.stft(x, self._window, self._hop, self._fft, center=False)
-        power = (ops.square(real) + ops.square(imaginary)) / self._window**2
-        # The floor lies about 60 dB below a full-scale tone.
-        energy = ops.log1p(ops.matmul(power, self._filterbank()) * 1e7) / 5
-        return ops.pad(energy, [[0, 0], list(self.silence), [0, 0]])
-
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return (input_shape[0], None, self.bands)
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "sample_rate": self.sample_rate,
-            "bands": self.bands,
-            "silence": self.silence,
-        }
 
 
 def our_kind(layer: keras.Layer) -> type[keras.Layer]:

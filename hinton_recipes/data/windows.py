@@ -1,0 +1,84 @@
+"""Finds rows that are overlapping windows of longer series, in whatever order."""
+
+import numpy as np
+
+from hinton_recipes.data.sources import Source
+
+# Two windows overlap if this many steps agree, or half of a short window.
+_MATCHED_STEPS = 32
+_MAX_SHIFT = 128
+_MAX_STEPS = 2**26
+_PROBES = 64
+
+
+def _hashed(words: np.ndarray) -> np.ndarray:
+    """Returns one number for each run of `words` along the last axis."""
+    factors = np.random.default_rng(0).integers(
+        2**63, size=words.shape[-1], dtype="uint64"
+    )
+    found = words.astype("uint64") @ (2 * factors + 1)
+    return found ^ (found >> np.uint64(32))
+
+
+def _steps(source: Source, channels_first: bool) -> np.ndarray:
+    """Returns a hash of each step of each row."""
+    found = []
+    for x, *_ in source.chunks():
+        x = np.atleast_3d(x).astype("float32").view("uint32")
+        found.append(
+            _hashed(x.swapaxes(1, 2) if channels_first else x).astype("uint32")
+        )
+    return np.concatenate(found)
+
+
+def _successors(steps: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the next window after each of `rows`, and its shift, or else 0."""
+    size = min(steps.shape[1] // 2, _MATCHED_STEPS)
+    heads, firsts, counts = np.unique(
+        _hashed(steps[:, :size]), return_index=True, return_counts=True
+    )
+    nexts, shifts = rows.copy(), np.zeros(len(rows), int)
+    for shift in range(1, min(steps.shape[1] - size, _MAX_SHIFT) + 1):
+        waiting = np.flatnonzero(shifts == 0)
+        tails = _hashed(steps[rows[waiting], shift : shift + size])
+        at = np.searchsorted(heads, tails) % len(heads)
+        # A start that recurs, as in a flat stretch, places no window.
+        found = (heads[at] == tails) & (counts[at] == 1) & (firsts[at] != rows[waiting])
+        nexts[waiting[found]], shifts[waiting[found]] = firsts[at[found]], shift
+    return nexts, shifts
+
+
+def times(source: Source, channels_first: bool = False) -> np.ndarray | None:
+    """Returns each row's place in time, or `None` unless most rows overlap another.
+
+    Separate series are laid one after another, far apart.
+
+    >>> from hinton_recipes.data.sources import Arrays
+    >>> windows = np.lib.stride_tricks.sliding_window_view(np.arange(20.0), 8)
+    >>> found = times(Arrays((windows[[5, 0, 2, 3]],)))
+    >>> found - found.min()
+    array([5, 0, 2, 3])
+    """
+    length = np.atleast_3d(source.first[0]).shape[1 + channels_first]
+    if length < 4 or length * source.num_rows > _MAX_STEPS:
+        return None
+    steps, rows = _steps(source, channels_first), np.arange(source.num_rows)
+    if np.mean(_successors(steps, rows[:: len(rows) // _PROBES + 1])[1] > 0) <= 0.5:
+        return None
+    last, ahead = _successors(steps, rows)
+    for _ in range(len(rows).bit_length()):  # Each round looks twice as far ahead.
+        last, ahead = last[last], ahead + ahead[last]
+    return last * 2**32 - ahead
+
+
+def near(times: np.ndarray, chosen: np.ndarray, steps: int) -> np.ndarray:
+    """Flags the other rows that lie less than `steps` from any `chosen` row.
+
+    >>> near(np.arange(6), np.arange(6) == 4, steps=3).astype(int)
+    array([0, 0, 1, 1, 0, 1])
+    """
+    theirs = np.sort(times[chosen])
+    within = np.searchsorted(theirs, times + steps) > np.searchsorted(
+        theirs, times - steps, "right"
+    )
+    return within & ~chosen

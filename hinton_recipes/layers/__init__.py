@@ -1,0 +1,41 @@
+"""The few layers that our models need beyond Keras's own.
+
+Their configs are part of the saved-model format.
+"""
+
+from hinton_recipes.layers.general import (
+    GAIN_PACE,
+    MOMENTUM,
+    BatchNormalization,
+    Dropout,
+    MaxPooling3D,
+    PeriodicFeatures,
+    RandomShift,
+    Shape,
+    Standardize,
+    our_kind,
+)
+from hinton_recipes.layers.random_filters import RandomFilters
+from hinton_recipes.layers.series import FillGaps, RandomWarp, RecentSteps, ScaleWindows
+from hinton_recipes.layers.sound import LogMel, MixAndMask, RandomExcerpt
+
+__all__ = [
+    "GAIN_PACE",
+    "MOMENTUM",
+    "BatchNormalization",
+    "Dropout",
+    "FillGaps",
+    "LogMel",
+    "MaxPooling3D",
+    "MixAndMask",
+    "PeriodicFeatures",
+    "RandomExcerpt",
+    "RandomFilters",
+    "RandomShift",
+    "RandomWarp",
+    "RecentSteps",
+    "ScaleWindows",
+    "Shape",
+    "Standardize",
+    "our_kind",
+]

@@ -1,0 +1,116 @@
+"""What is particular to series and sound: how they are read, and their read-outs."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from hinton_recipes.data import modality, sources, targets, windows
+from hinton_recipes.data.statistics import forecasts, ridge
+from hinton_recipes.models import frontends
+from hinton_recipes.models.frontends import forecast, random_views
+from hinton_recipes.planning import defaults
+from hinton_recipes.planning.description import Description
+from hinton_recipes.planning.draft import Draft
+from hinton_recipes.plans import Readouts
+
+
+def _choose_axes(draft: Draft, data: Description) -> None:
+    padding = draft.encoding and draft.encoding.padding
+    if padding.axis if padding else modality.has_channels_first(data.x):
+        reason = "time seems to be the last axis; if it is not, pass `x.swapaxes(1, 2)`"
+        draft.choose(reason, channels_first=True)
+
+
+def _choose_full_scale(draft: Draft, data: Description) -> None:
+    """Keeps the clips' loudness, if it tells what their spectra do not."""
+    frontend = frontends.of(draft)
+    assert isinstance(frontend, frontends.Sound)
+    some = slice(None, None, len(data.x) // defaults.LOUDNESS_TEST_CLIPS + 1)
+    clips, y = data.x[some], targets.as_matrix(data.y[some], draft.task, draft.targets)
+    peaks = np.array([np.abs(np.nan_to_num(clip * 1.0)).max() for clip in clips])
+    if len(clips) < defaults.LOUDNESS_LEAST_CLIPS or not (
+        peaks.std() and y.std(0).any()
+    ):
+        return
+    spectra = np.vstack([np.c_[x.mean(1), x.max(1)] for x in frontend.log_mel(clips)])
+    ranks = np.searchsorted(np.sort(peaks), peaks)[:, None] / len(peaks)
+    loudness = np.maximum(1 - abs(4 * ranks - np.arange(5)), 0)
+    spectra, loudness, y = (
+        a / (np.sqrt(a.var(0).sum()) or 1) for a in (spectra, loudness, y)
+    )
+    without, with_it = (
+        np.square(ridge.fit(x.astype("float64"), y, np.ones(len(y))).unseen - y).sum(1)
+        for x in (spectra, np.c_[spectra, loudness])
+    )
+    gains = without - with_it
+    if gains.mean() > max(defaults.LOUDNESS_GAIN, 3 * gains.std() / math.sqrt(len(y))):
+        reason = (
+            f"loudness explains a further {gains.mean():.0%}; keep your clips' scale"
+        )
+        draft.choose(reason, full_scale=float(f"{np.median(peaks[peaks > 0]):.3g}"))
+
+
+def choose_reading(draft: Draft, data: Description) -> None:
+    """Chooses what the scaling depends on: the axis of time, or a clip's full scale."""
+    if draft.modality == "series":
+        _choose_axes(draft, data)
+    elif draft.modality == "audio":
+        _choose_full_scale(draft, data)
+
+
+def choose_forecast(draft: Draft, data: Description) -> None:
+    """Finds out whether a regression's series are windows, and what follows them."""
+    if draft.modality != "series" or draft.task != "regression":
+        return
+    shape, rows = data.y.shape[1:], data.rows_as_given
+    if len(shape) == 2:
+        draft.set(targets=dataclasses.replace(draft.targets, shape=shape))
+    overlap = windows.times(data.labeled, draft.channels_first) is not None
+    if overlap and (
+        isinstance(rows, sources.Arrays) or rows.with_stable_order().keeps_order
+    ):
+        draft.set(split="windows")
+    draft.set(horizon=max(shape, default=1))
+    x, size = data.scaled(data.x), math.prod(shape)
+    channels = x.shape[-1]
+    has_every_channel = channels in shape if len(shape) == 2 else not size % channels
+    if has_every_channel and x.shape[1] > 1:
+        steps_first = forecasts.has_steps_first(shape, channels, draft.channels_first)
+        first = forecasts.by_channel(data.y, channels, steps_first)[..., 0]
+        first = (first - draft.scaling.center) / draft.scaling.scale
+        if forecasts.continues(x, first, overlap or len(shape) == 2):
+            reason = "the targets continue each channel"
+            draft.choose(reason, shares_channels=True, horizon=size // channels)
+            data.frontend = frontends.of(draft)
+
+
+def _views(draft: Draft, frontend: frontends.Frontend) -> tuple[str, ...]:
+    if isinstance(frontend, frontends.Forecast):
+        is_affordable = len(draft.targets.mean) <= defaults.MAX_JOINT_TARGETS
+        return (
+            forecast.VIEWS
+            if frontend.channels > 1 and is_affordable
+            else forecast.VIEWS[:-1]
+        )
+    return (*random_views.NAMES, *["values"] * (draft.modality == "series"))
+
+
+def choose_readouts(draft: Draft, data: Description) -> None:
+    """Chooses the closed-form members, and how far to trust the network beside them."""
+    frontend, effort = data.frontend, defaults.READOUT_EFFORTS[draft.effort]
+    if not isinstance(frontend, frontends.Series | frontends.Sound):
+        return
+    steps = (
+        frontend.frames if isinstance(frontend, frontends.Sound) else frontend.shape[0]
+    )
+    positions = effort.outputs / min(draft.num_examples, effort.rows)
+    # An odd one, so as not to fall on one phase of a signal of period 2, 4 or 8.
+    stride = math.ceil(steps / np.clip(positions, *defaults.FILTER_POSITIONS_RANGE)) | 1
+    views = _views(draft, frontend)
+    reason = f"solved in closed form, and weighed by unseen rows: {', '.join(views)}"
+    draft.choose(reason, readouts=Readouts(views, effort.width, stride, effort.rows))
+    rows = math.log(draft.num_examples + data.num_unlabeled * bool(draft.consistency))
+    share = np.interp(rows, np.log(defaults.NETWORK_SHARE_ROWS), effort.network_shares)
+    reason = "before held-out rows have their say; more for more rows"
+    draft.choose(reason, network_share=round(float(share), 2))
