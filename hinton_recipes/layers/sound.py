@@ -13,6 +13,9 @@ from hinton_recipes.layers.general import Augmentation, Shape, register
 
 # How much lower than a clip its background lies, in `LogMel`'s units of 22 dB.
 _BACKGROUND_RANGE = (0.7, 3.0)
+# The size of the slow waves across the bands that colour a clip and its noise.
+_COLOURING = 0.4
+_CURVE_ORDER = 4
 # The most that a mask hides, and that the bands move, as shares of an axis.
 _MASKED = 0.15
 _BAND_SHIFT = 0.04
@@ -114,17 +117,32 @@ class RandomExcerpt(Augmentation):
 
 @register
 class MixAndMask(Augmentation):
-    """In training, lays another clip quietly under each, moves its pitch a little, and
-    silences a run of frames and a run of bands (SpecAugment: Park et al., 2019)."""
+    """In training, makes clips sound as from another room, voice and microphone.
+
+    It lays another clip and some noise under each, colours it, moves its pitch, and
+    silences a run of frames and a run of bands (SpecAugment: Park et al., 2019).
+    """
+
+    def _curve(self, x: Tensor) -> Tensor:
+        """Returns a smooth random function of the band, for each clip."""
+        orders = np.arange(1, _CURVE_ORDER + 1)[:, None]
+        waves = np.cos(orders * np.linspace(0, np.pi, x.shape[-1])) / np.sqrt(orders)
+        sizes = 2 * ops.concatenate(self.draws(x, _CURVE_ORDER), 1) - 1
+        return _COLOURING * ops.matmul(sizes, waves.astype("float32"))[:, None]
 
     def _outside(self, size: Any, centre: Tensor, width: Tensor) -> Tensor:
         places = ops.arange(size, dtype="float32") / ops.cast(size, "float32")
         return ops.cast(ops.abs(places - centre) >= width * _MASKED / 2, "float32")
 
     def augment(self, x: Tensor) -> Tensor:
-        depth, pitch, *masks = self.draws(x, 6)
+        depth, noise, pitch, *masks = self.draws(x, 7)
         (near, far), bands = _BACKGROUND_RANGE, np.arange(x.shape[-1], dtype="float32")
         x = ops.maximum(x, ops.roll(x, 1, 0) - (near + (far - near) * depth[..., None]))
+        is_heard = ops.sign(ops.max(x, axis=-1, keepdims=True))
+        x += self._curve(x) * ops.minimum(3 * x, 1)  # Silence stays silent.
+        x = ops.maximum(
+            x, is_heard * ops.relu(self._curve(x) + 2 * noise[..., None] - 1)
+        )
         read = bands + (2 * pitch - 1) * _BAND_SHIFT * len(bands)
         distances = ops.clip(read, 0, len(bands) - 1)[:, None] - bands[:, None]
         moved = ops.relu(1 - ops.abs(distances))

@@ -93,7 +93,8 @@ INPUT_DROPOUT_COLUMNS_RANGE = (20, 50)
 # From columns without stand-ins to redundant ones.
 TABLE_DROPOUT_RANGE = (0.25, 0.1)
 FRONTEND_REGRESSION_DROPOUT = 0.1
-SERIES_INPUT_DROPOUT = 0.2
+# Series and sound are augmented so strongly that they need little.
+SEQUENCE_DROPOUT = 0.15
 # The three after it go from few labelled rows to many.
 FRONTEND_ROWS_RANGE = (1000, 50_000)
 FRONTEND_INPUT_DROPOUT_RANGE = (0.5, 0.2)
@@ -126,7 +127,7 @@ FEWEST_ROWS = 300
 # Where classes overlap, further passes only memorize the few labels.
 OVERLAP_PASSES = 20
 UNLABELED_PASS_SHARE = 0.5
-AUDIO_PASS_SHARE = 0.4
+AUDIO_PASS_SHARE = 0.5
 FORECAST_PASS_SHARE = 0.2
 WANTED_STEPS = 2000
 LEAST_BATCH = 32
@@ -137,6 +138,7 @@ MAX_EPOCHS = 30
 STEP_GROUP = 16
 PERIODIC_RATE = 3e-3
 CONVOLUTION_RATE = 4e-3
+SEQUENCE_RATE = 8e-3
 # Adam moves a unit further for each input that it has past this many.
 RATE_FAN_IN = 1000
 
@@ -197,20 +199,20 @@ class ReadoutEffort(NamedTuple):
         rows: Likewise.
         outputs: About how many each filter computes, over all the rows.
         network_shares: At each of `NETWORK_SHARE_ROWS`.
-        pass_share: Of the passes that the network would get alone.
+        passes: The network's, over `FEWEST_ROWS`. They fall with the root of the rows.
     """
 
     width: int
     rows: int
     outputs: float
     network_shares: tuple[float, float, float]
-    pass_share: float
+    passes: int
 
 
 READOUT_EFFORTS = {
-    "fast": ReadoutEffort(256, 5000, 5e4, (0.03, 0.05, 0.4), 0.3),
-    "standard": ReadoutEffort(640, 10_000, 1.5e5, (0.15, 0.4, 0.6), 1.0),
-    "best": ReadoutEffort(1024, 20_000, 5e5, (0.2, 0.5, 0.7), 2.0),
+    "fast": ReadoutEffort(256, 5000, 5e4, (0.03, 0.05, 0.4), 8),
+    "standard": ReadoutEffort(768, 10_000, 1.5e5, (0.15, 0.4, 0.6), 220),
+    "best": ReadoutEffort(1280, 20_000, 5e5, (0.2, 0.5, 0.7), 800),
 }
 NETWORK_SHARE_ROWS = (20, 150, 10_000)
 FILTER_POSITIONS_RANGE = (64, 1024)

@@ -13,8 +13,7 @@ from hinton_recipes.planning.draft import Draft
 
 _AUGMENTATIONS = {
     "series": "small shifts, stretches and changes of gain",
-    "audio": "small shifts in time and pitch, masks, and other clips as background",
-    "image": "small shifts; no mirroring or colour change",
+    "audio": "shifts in time and pitch, colouring, noise, other clips and masks",
 }
 
 
@@ -91,18 +90,20 @@ def _convolutions(draft: Draft) -> None:
         draft.choose("in place of any weight penalty", dropout=rate)
         return
 
+    if draft.modality in _AUGMENTATIONS:
+        draft.choose(_AUGMENTATIONS[draft.modality], augment=True)
+        rate = defaults.SEQUENCE_DROPOUT
+        draft.choose("in place of any weight penalty", dropout=rate, input_dropout=rate)
+        choose_smoothing(draft)
+        return
+
     def by_rows(rates: tuple[float, float]) -> float:
         ends = np.log(defaults.FRONTEND_ROWS_RANGE)
         return _between(math.log(draft.num_examples), ends, rates)
 
-    draft.choose(
-        _AUGMENTATIONS.get(draft.modality, _AUGMENTATIONS["image"]), augment=True
-    )
+    draft.choose("small shifts; no mirroring or colour change", augment=True)
     reason = "on the frontend's features; more for fewer examples"
-    rate = by_rows(defaults.FRONTEND_INPUT_DROPOUT_RANGE)
-    draft.choose(
-        reason, input_dropout=defaults.SERIES_INPUT_DROPOUT if draft.dilated else rate
-    )
+    draft.choose(reason, input_dropout=by_rows(defaults.FRONTEND_INPUT_DROPOUT_RANGE))
     rate = by_rows(defaults.FRONTEND_DROPOUT_RANGE)
     draft.choose("in place of any weight penalty", dropout=rate)
     smoothing = by_rows(defaults.FRONTEND_SMOOTHING_RANGE)

@@ -85,11 +85,7 @@ def step_cost(draft: Draft) -> float:
 
 def labeled_rows(draft: Draft, data: Description, passes: float) -> float:
     """Returns the labelled rows to train on, in a run of about so many passes."""
-    rows: float = max(draft.num_examples, defaults.FEWEST_ROWS)
-    if draft.readouts and not draft.consistency:
-        # On very few rows the read-outs do most of the work.
-        rows = math.sqrt(rows * draft.num_examples)
-        passes *= defaults.READOUT_EFFORTS[draft.effort].pass_share
+    rows = max(draft.num_examples, defaults.FEWEST_ROWS)
     if not draft.consistency:
         return passes * rows
     if data.classes_overlap:
@@ -135,16 +131,23 @@ def easing(draft: Draft) -> float:
 def _rate(draft: Draft, data: Description) -> float:
     if draft.periodic_features:
         return defaults.PERIODIC_RATE
+    if draft.readouts and draft.task != "regression":
+        return defaults.SEQUENCE_RATE
     if data.frontend.is_convolutional:
         return defaults.CONVOLUTION_RATE
     return float(f"{easing(draft) * draft.limits.wide_table_rate:.2g}")
 
 
-def _passes(draft: Draft) -> float:
-    if draft.shares_channels:
-        return draft.limits.max_passes * defaults.FORECAST_PASS_SHARE
-    return draft.limits.max_passes * (
-        defaults.AUDIO_PASS_SHARE if draft.sample_rate else 1
+def _wanted_rows(draft: Draft, data: Description) -> float:
+    limits, rows = draft.limits, draft.num_examples
+    share = defaults.AUDIO_PASS_SHARE if draft.sample_rate else 1
+    if not draft.readouts or draft.consistency:
+        return labeled_rows(draft, data, share * limits.max_passes)
+    # On very few rows the read-outs do most of the work.
+    passes = share * defaults.READOUT_EFFORTS[draft.effort].passes
+    passes = max(passes * math.sqrt(defaults.FEWEST_ROWS / rows), limits.least_passes)
+    return (
+        passes * rows * (defaults.FORECAST_PASS_SHARE if draft.shares_channels else 1)
     )
 
 
@@ -153,7 +156,7 @@ def choose(draft: Draft, data: Description) -> None:
     flops = architecture.flops_per_row(draft)
     choose_pretraining_steps(draft, data, _whole_budget(draft, data) / flops)
     left = budget(draft, data) * (1 - defaults.PRETRAINING_SHARE * draft.pretrain)
-    wanted = labeled_rows(draft, data, _passes(draft))
+    wanted = _wanted_rows(draft, data)
     total = min(left / flops / step_cost(draft), wanted)
     rate = _rate(draft, data)
     draft.choose("Adam's peak, with warm-up and decay", learning_rate=rate)
