@@ -95,6 +95,7 @@ TABLE_DROPOUT_RANGE = (0.25, 0.1)
 FRONTEND_REGRESSION_DROPOUT = 0.1
 # Series and sound are augmented so strongly that they need little.
 SEQUENCE_DROPOUT = 0.15
+FORECAST_DROPOUT = 0.25
 # The three after it go from few labelled rows to many.
 FRONTEND_ROWS_RANGE = (1000, 50_000)
 FRONTEND_INPUT_DROPOUT_RANGE = (0.5, 0.2)
@@ -139,6 +140,7 @@ STEP_GROUP = 16
 PERIODIC_RATE = 3e-3
 CONVOLUTION_RATE = 4e-3
 SEQUENCE_RATE = 8e-3
+FORECAST_RATE = 1.5e-3
 # Adam moves a unit further for each input that it has past this many.
 RATE_FAN_IN = 1000
 

@@ -88,6 +88,10 @@ def _convolutions(draft: Draft) -> None:
         draft.choose("a shift could change the target", augment=False)
         rate = defaults.FRONTEND_REGRESSION_DROPOUT
         draft.choose("in place of any weight penalty", dropout=rate)
+        if draft.shares_channels:
+            reason = "overlapping windows are soon memorized"
+            draft.choose(reason, input_dropout=defaults.FORECAST_DROPOUT)
+            draft.set(dropout=defaults.FORECAST_DROPOUT)
         return
 
     if draft.modality in _AUGMENTATIONS:

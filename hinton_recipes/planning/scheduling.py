@@ -131,6 +131,8 @@ def easing(draft: Draft) -> float:
 def _rate(draft: Draft, data: Description) -> float:
     if draft.periodic_features:
         return defaults.PERIODIC_RATE
+    if draft.shares_channels:
+        return defaults.FORECAST_RATE
     if draft.readouts and draft.task != "regression":
         return defaults.SEQUENCE_RATE
     if data.frontend.is_convolutional:

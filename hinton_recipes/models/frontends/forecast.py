@@ -48,7 +48,7 @@ class Forecast(Series):
         return self.channel_shape[-1]
 
     def default_filters(self, first: int = 32) -> tuple[int, ...]:
-        return (first // 2, first // 2)
+        return (first, first)
 
     def steps(self, filters: Sequence[int], convolutions: int) -> Iterator[Step]:
         size = self.shape[0]
