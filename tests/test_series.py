@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from cases import accuracy, predict, quick, small
 from sklearn.linear_model import Ridge
@@ -170,3 +171,21 @@ def test_the_networks_last_convolution_reaches_across_the_series(steps):
         jump *= step.strides[0] * step.window[0]
 
     assert reach > 0.75 * steps
+
+
+def test_channels_first_overrules_what_the_shape_suggests():
+    x, y = waves()
+
+    assert len(hr.plan(x.swapaxes(1, 2), y, channels_first=False).scaling.scale) == 64
+    assert len(hr.plan(x, y, channels_first=True).scaling.scale) == 64
+
+
+def test_sktimes_frames_are_refused_with_the_conversion():
+    x, y = waves()
+    nested = pd.DataFrame({"a": list(map(pd.Series, x[..., 0]))})
+    index = pd.MultiIndex.from_product(map(range, x.shape[:2]))
+
+    for frame in (nested, pd.DataFrame(x.reshape(-1, 2), index)):
+        with pytest.raises(ValueError, match="df-list"):
+            hr.plan(frame, y)
+    assert hr.plan(list(map(pd.DataFrame, x)), y) == hr.plan(x, y)

@@ -89,7 +89,11 @@ def has_channels_first(sample: np.ndarray) -> bool:
     # A series that swings at every step has neighbours that are opposites.
     down, across = (abs(locality(x, axis)) for axis in (1, 2))
     if sample.shape[1] <= _MAX_COLOURS:
-        return sample.shape[2] > 4 * sample.shape[1] or across > LOCAL
+        return (
+            sample.shape[1] == 1
+            or sample.shape[2] > 16 * sample.shape[1]
+            or across > LOCAL
+        )
     is_long = sample.shape[2] > 4 * sample.shape[1]
     return across > down + LOCAL or (is_long and (across > LOCAL or down < LOCAL))
 

@@ -5,6 +5,7 @@ import dataclasses
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from hinton_recipes.data import reading
 
@@ -19,6 +20,21 @@ def _is_collection(x: Any) -> bool:
     ):
         return bool(len(x)) and all(np.ndim(row) for row in x)
     return False
+
+
+def refuse_panel(x: Any, y: Any) -> None:
+    """Refuses a DataFrame that holds a whole series for each label."""
+    if not isinstance(x, pd.DataFrame) or x.empty:
+        return
+    is_nested = all(isinstance(cell, pd.Series | np.ndarray) for cell in x.iloc[0])
+    is_long = x.index.nlevels > 1 and len(x) > x.index.get_level_values(
+        0
+    ).nunique() == np.size(y)
+    if is_nested or is_long:
+        raise ValueError(
+            "`x` holds series in a nested or multi-index DataFrame. Pass a list with one "
+            "array for each, as `sktime.datatypes.convert_to(x, 'df-list')` gives."
+        )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -25,7 +25,11 @@ from hinton_recipes.plans import Plan
 
 
 def _draft_for_our_network(
-    labeled: Source, unlabeled: Source | None, asked: dict[str, Any], augment: Any
+    labeled: Source,
+    unlabeled: Source | None,
+    asked: dict[str, Any],
+    augment: Any,
+    channels_first: bool | None,
 ) -> Draft:
     encoding = asked["encoding"]
     task, modality, sample_rate = (
@@ -38,12 +42,19 @@ def _draft_for_our_network(
     data = Description(labeled, unlabeled, sample_rate)
     if modality is None and encoding and encoding.table and encoding.table.features:
         modality, reasons["modality"] = "table", "columns with names"
+    elif modality is None and channels_first is not None and not sample_rate:
+        modality, reasons["modality"] = "series", "channels_first was given"
     elif modality is None and encoding and encoding.padding:
         modality, reasons["modality"] = "series", "the rows differ in length"
     elif modality is None and data.y.shape[2:] > (1,) and len(data.shape) == 2:
         modality, reasons["modality"] = "series", "the targets have steps and channels"
     elif modality is None:
         modality, reasons["modality"] = modalities.infer(data.x, sample_rate)
+    if channels_first and (modality != "series" or len(data.shape) != 2):
+        raise ValueError(
+            "`channels_first` is for series of shape `(channels, steps)`. Received: "
+            f"{modality} of shape {data.shape}. Move the channels last."
+        )
     if data.y.shape[2:] > (1,) and (modality, task) != ("series", "regression"):
         targets.refuse_shape(labeled.labels)
     draft = Draft(
@@ -54,6 +65,7 @@ def _draft_for_our_network(
         num_examples=labeled.num_rows,
         num_unlabeled=data.num_unlabeled,
         targets=described,
+        channels_first=channels_first,
     )
     if modality != "table":
         modalities.with_channels(data.shape, modality)
@@ -85,6 +97,7 @@ def make_plan(
     sample_rate: int | None = None,
     effort: str = "standard",
     augment: bool | keras.Layer | None = None,
+    channels_first: bool | None = None,
     split: str | None = None,
     groups: Any = None,
     seed: int | None = None,
@@ -98,6 +111,9 @@ def make_plan(
     _checks.one_of("task", task, (None, *_checks.TASKS))
     _checks.one_of("modality", modality, (None, *_checks.MODALITIES))
     _checks.one_of("split", split, (None, "shuffled", "ordered"))
+    _checks.one_of(
+        "channels_first", channels_first, (None, True, False)[: 1 if model else 3]
+    )
     if modality or sample_rate is not None:
         modalities.check_sample_rate(modality or "audio", sample_rate)
     if groups is not None:
@@ -111,7 +127,9 @@ def make_plan(
     }
     asked |= {"sample_rate": sample_rate, "seed": seed, "encoding": encoding or None}
     if model is None:
-        draft = _draft_for_our_network(labeled, unlabeled, asked, augment)
+        draft = _draft_for_our_network(
+            labeled, unlabeled, asked, augment, channels_first
+        )
     elif labeled.labels.shape[2:] > (1,):
         targets.refuse_shape(labeled.labels)
     else:

@@ -16,10 +16,16 @@ from hinton_recipes.plans import Readouts
 
 
 def _choose_axes(draft: Draft, data: Description) -> None:
-    padding = draft.encoding and draft.encoding.padding
-    if padding.axis if padding else modality.has_channels_first(data.x):
-        reason = "time seems to be the last axis; if it is not, pass `x.swapaxes(1, 2)`"
-        draft.choose(reason, channels_first=True)
+    if draft.channels_first is not None:
+        draft.choose("as asked", channels_first=draft.channels_first)
+        return
+    if padding := draft.encoding and draft.encoding.padding:
+        found = bool(padding.axis)
+    else:
+        has_their_channels = data.y.ndim == 3 and data.y.shape[2:] == data.shape[1:]
+        found = not has_their_channels and modality.has_channels_first(data.x)
+    reason = "time seems to be the last axis; else pass channels_first=False"
+    draft.choose(reason * found, channels_first=found)
 
 
 def _choose_full_scale(draft: Draft, data: Description) -> None:
@@ -55,7 +61,9 @@ def choose_reading(draft: Draft, data: Description) -> None:
     """Chooses what the scaling depends on: the axis of time, or a clip's full scale."""
     if draft.modality == "series":
         _choose_axes(draft, data)
-    elif draft.modality == "audio":
+    else:
+        draft.set(channels_first=False)
+    if draft.modality == "audio":
         _choose_full_scale(draft, data)
 
 

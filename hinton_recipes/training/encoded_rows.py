@@ -9,7 +9,7 @@ import numpy as np
 from hinton_recipes import _checks
 from hinton_recipes.data import encoding as encodings
 from hinton_recipes.data.encoding import Encoding
-from hinton_recipes.data.padding import Padding
+from hinton_recipes.data.padding import Padding, refuse_panel
 from hinton_recipes.inspection.graph import has_graph
 from hinton_recipes.plans import Plan
 from hinton_recipes.tables import frames
@@ -52,6 +52,7 @@ def before_planning(
     _checks.one_of("task", task, (None, *_checks.TASKS))
     folds = _folds(y, groups, asked.get("split"))
     modality, padding = asked.get("modality"), None
+    refuse_panel(x, y)
     if model is None and modality in (None, "series") and not audio:
         padding = Padding.of(x, are_series=bool(modality))
     if padding:

@@ -25,6 +25,7 @@ def plan(
     *,
     model: keras.Model | None = None,
     augment: bool | keras.Layer | None = None,
+    channels_first: bool | None = None,
     split: str | None = None,
     groups: Any = None,
     steps_per_epoch: int | None = None,
@@ -35,7 +36,7 @@ def plan(
     Args:
         x: A pandas, polars or Arrow table, an array with NaN for missing values, a
             dict of columns, a batched `tf.data.Dataset` or a `keras.utils.PyDataset`.
-            Audio may be a list of clips of any lengths.
+            Series and audio may be a list of any lengths.
         y: Class names, class numbers or targets, unless `x` is a data set.
         unlabeled: More rows like `x`, without labels.
         task: `"classification"`, `"multilabel"` or `"regression"`. By default it
@@ -47,6 +48,8 @@ def plan(
         model: Your own network, to plan for in place of one that we build. Its
             learning rate is found by a short trial, which leaves it as it was.
         augment: `False` for no augmentation, or a layer in place of our shifts.
+        channels_first: Whether a series is `(channels, steps)`. By default it is read
+            from `x`.
         split: `"ordered"` holds out the last rows, as time series need.
         groups: One value a row. No group is both trained on and held out.
         steps_per_epoch: For a data set that repeats, the batches in one pass.
@@ -71,6 +74,7 @@ def plan(
             **asked,
             effort=effort,
             augment=augment,
+            channels_first=channels_first,
             groups=groups,
             seed=seed,
             encoding=encoding,
@@ -113,6 +117,7 @@ def train(
     sample_rate: int | None = None,
     effort: str | None = None,
     augment: bool | keras.Layer | None = None,
+    channels_first: bool | None = None,
     split: str | None = None,
     groups: Any = None,
     steps_per_epoch: int | None = None,
@@ -136,8 +141,8 @@ def train(
         y: Class names, class numbers or targets, unless `x` is a data set.
         unlabeled: More rows like `x`, without labels.
         plan: From `hr.plan`. Left out, one is made from `task`, `modality`,
-            `sample_rate`, `effort`, `augment` and `split`, which `hr.plan` describes.
-            A function gets that one, and returns the plan to run.
+            `sample_rate`, `effort`, `augment`, `channels_first` and `split`, which
+            `hr.plan` describes. A function gets that one, and returns the plan to run.
         validation_data: `(x, y)`, `(x, y, sample_weight)` or a data set. Left
             out, some labelled rows are held out as the plan says.
         callbacks: For the `fit` that follows pretraining. One that sets the
@@ -167,6 +172,7 @@ def train(
     _checks.verbosity(verbose)
     given: dict[str, Any] = {"task": task, "modality": modality, "effort": effort}
     given |= {"sample_rate": sample_rate, "augment": augment, "split": split}
+    given |= {"channels_first": channels_first}
     choices = {k: v for k, v in given.items() if v is not None}
     change, plan = (plan, None) if callable(plan) else (None, plan)
     if plan is not None and (choices or not isinstance(plan, Plan)):
