@@ -62,7 +62,7 @@ def _aeon(name, x, y, x_test):
 
 
 def aeon(*sets):
-    """`pip install aeon torch`. Numba compiles on the smallest sets, before any timing."""
+    """`pip install aeon torch`. Numba first compiles, on the smallest sets."""
     names = "MiniRocket", "MultiRocketHydra"
     by_size = sorted(sets, key=lambda one: -one[0].size)
     for smallest in {one[0].shape[2] > 1: one for one in by_size}.values():

@@ -139,7 +139,6 @@ def test_a_grid_search_over_a_pipeline_finds_the_rate_that_learns():
     assert search.best_score_ > 0.8
 
 
-@pytest.mark.jax
 def test_members_that_memorize_noise_are_calibrated_to_chance():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(400, 30)), rng.integers(0, 2, 400)

@@ -46,7 +46,6 @@ def test_the_quickstart_beats_a_plain_network_and_saves_its_picture(
     assert (tmp_path / "filters.png").stat().st_size > 5000
 
 
-@pytest.mark.jax
 def test_the_csv_example_predicts_the_rows_without_a_target(capsys, monkeypatch):
     rows = [
         f"{n}, {n % 2 * 9}.5, {('None', 'Some.', ' none', 'some')[n % 4]}"

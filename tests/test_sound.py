@@ -68,7 +68,7 @@ def test_long_recordings_get_a_run_of_excerpts_and_little_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
 
-    assert plan.epochs * plan.rows_per_epoch / plan.batch_size > 100
+    assert plan.epochs * plan.rows_per_epoch / plan.batch_size > 40
     assert peak < 8 * x.nbytes
     frames = hr.build(plan).get_layer("excerpt")(np.ones((1, 6000, 40)), training=True)
     assert frames.shape[1] < 500

@@ -32,8 +32,8 @@ def refuse_panel(x: Any, y: Any) -> None:
     ).nunique() == np.size(y)
     if is_nested or is_long:
         raise ValueError(
-            "`x` holds series in a nested or multi-index DataFrame. Pass a list with one "
-            "array for each, as `sktime.datatypes.convert_to(x, 'df-list')` gives."
+            "`x` holds series in a nested or multi-index DataFrame. Pass a list with "
+            "one array for each, as `sktime.datatypes.convert_to(x, 'df-list')` gives."
         )
 
 

@@ -78,6 +78,23 @@ class MaxPooling3D(keras.layers.MaxPooling3D):
 
 
 @register
+class GlobalMaxPooling1D(keras.layers.GlobalMaxPooling1D):
+    """The maximum over time, with a gradient that is always finite.
+
+    JAX divides by the number of steps that equal the maximum. That is zero where XLA
+    computes the inputs a second time, and rounds them otherwise.
+    """
+
+    def call(self, inputs: Tensor) -> Tensor:
+        fixed = ops.stop_gradient(inputs)
+        peak = ops.max(fixed, axis=1)
+        least = ops.expand_dims(peak - 1e-6 * ops.abs(peak), 1)
+        is_peak = ops.cast(fixed >= least, inputs.dtype)
+        count = ops.maximum(ops.sum(is_peak, axis=1), 1)
+        return peak + ops.sum((inputs - fixed) * is_peak, axis=1) / count
+
+
+@register
 class Standardize(keras.layers.Layer):
     """Centres and scales the last axis. Missing values (NaN) become the centre.
 

@@ -128,6 +128,7 @@ class RandomFilters(keras.layers.Layer):
 
     def _patches(self, x: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
         """Returns `(rows, dilations, places, taps)`, and which places are real."""
+        # LiteRT has no `[:, None]` for a tensor of unknown length.
         counts = ops.arange(1, ops.shape(x)[1] + 1, dtype="float32")
         has_values = ops.cast(ops.max(ops.abs(x), axis=-1) > 0, "float32")
         length = ops.max(counts * has_values, axis=1, keepdims=True)
@@ -135,19 +136,21 @@ class RandomFilters(keras.layers.Layer):
             x = ops.matmul(x, self.mixing)
         if self.kind == "change" and not self.spectral:
             x = x - ops.concatenate([x[:, :1], x[:, :-1]], 1)
-            x = x * ops.cast(counts <= length, "float32")[..., None]
+            x = x * ops.expand_dims(ops.cast(counts <= length, "float32"), -1)
         margin = int(self._offsets.max())
         x = ops.pad(x, [(0, 0), (margin, margin), (0, 0)])
-        patches = ops.take(x, places[:, None] + margin + self._offsets[:, None], axis=1)
+        patches = ops.take(
+            x, ops.expand_dims(places, 1) + margin + self._offsets[:, None], axis=1
+        )
         size = self.bank.shape[1] - 1
         patches = ops.reshape(patches, (-1, self._grid[0], ops.shape(places)[0], size))
-        patches = ops.concatenate([patches, ops.ones_like(patches[..., :1])], -1)
+        patches = ops.concatenate([patches, ops.ones_like(patches[:, :, :, :1])], -1)
         is_real = ops.cast(ops.cast(places, "float32") < length, "float32")
-        return patches * is_real[:, None, :, None], is_real
+        return patches * ops.expand_dims(ops.expand_dims(is_real, 1), 3), is_real
 
     def _pooling(self, x: Tensor, places: Tensor, is_real: Tensor) -> Tensor:
         """Returns each place's weight in each segment."""
-        weights = is_real[:, None]
+        weights = ops.expand_dims(is_real, 1)
         if self.segments > 1:
             mass = is_real
             if self.spectral:
@@ -156,9 +159,12 @@ class RandomFilters(keras.layers.Layer):
             progress = (ops.cumsum(mass, axis=1) - mass / 2) / total
             centres = np.arange(self.segments, dtype="float32")[:, None]
             weights *= ops.relu(
-                1 - ops.abs(progress[:, None] * (self.segments - 1) - centres)
+                1
+                - ops.abs(ops.expand_dims(progress, 1) * (self.segments - 1) - centres)
             )
-        return (weights / (ops.sum(weights, axis=-1, keepdims=True) + 1e-3))[:, None]
+        return ops.expand_dims(
+            weights / (ops.sum(weights, axis=-1, keepdims=True) + 1e-3), 1
+        )
 
     def call(self, inputs: Tensor) -> Tensor:
         x = ops.cast(inputs, "float32")

@@ -7,6 +7,7 @@ import numpy as np
 from hinton_recipes import rules
 from hinton_recipes.data import sources
 from hinton_recipes.data.targets import has_rare_class
+from hinton_recipes.models import frontends
 from hinton_recipes.planning import architecture, defaults
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
@@ -147,6 +148,8 @@ def _wanted_rows(draft: Draft, data: Description) -> float:
         return labeled_rows(draft, data, share * limits.max_passes)
     # On very few rows the read-outs do most of the work.
     passes = share * defaults.READOUT_EFFORTS[draft.effort].passes
+    if isinstance(data.frontend, frontends.Sound):
+        rows *= data.frontend.excerpts
     passes = max(passes * math.sqrt(defaults.FEWEST_ROWS / rows), limits.least_passes)
     return (
         passes * rows * (defaults.FORECAST_PASS_SHARE if draft.shares_channels else 1)

@@ -84,7 +84,7 @@ class Series(Convolutional):
     def reduced(self, x: KerasTensor) -> KerasTensor:
         if not self.dilated:
             return super().reduced(x)
-        both = [super().reduced(x), keras.layers.GlobalMaxPooling1D(name="peak")(x)]
+        both = [super().reduced(x), layers.GlobalMaxPooling1D(name="peak")(x)]
         return keras.layers.Concatenate(name="mean_and_peak")(both)
 
     def shifted(self, x: KerasTensor, seed: int) -> KerasTensor:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import keras
 import numpy as np
 from keras import KerasTensor
 
@@ -36,7 +35,7 @@ class Sound(Convolutional):
 
     modality = "audio"
     is_costly = True
-    global_pooling = keras.layers.GlobalMaxPooling1D
+    global_pooling = layers.GlobalMaxPooling1D
     # What "same" padding sees at the edge would depend on a clip's length.
     padding = "valid"
 
@@ -50,6 +49,11 @@ class Sound(Convolutional):
     def frames(self) -> int:
         """How many the longest clip in training has."""
         return _FRAMES_A_SECOND * (self.shape[0] or 0) // self.sample_rate
+
+    @property
+    def excerpts(self) -> int:
+        """How many whole excerpts that clip holds, or else 1."""
+        return max(self.frames // _EXCERPT, 1)
 
     @property
     def input_shape(self) -> tuple[Any, ...]:
