@@ -51,7 +51,9 @@ def test_ridge_predicts_each_row_as_a_fit_without_it_would(
 
 
 @pytest.mark.jax
-@pytest.mark.parametrize("options", [{"kind": "change"}, {"segments": 3, "stride": 3}])
+@pytest.mark.parametrize(
+    "options", [{"kind": "change"}, {"kind": "outline", "segments": 3, "stride": 3}]
+)
 def test_random_filters_ignore_padding_and_survive_their_config(options):
     x = waves(4)[0]
     layer = hr.layers.RandomFilters(64, **options)

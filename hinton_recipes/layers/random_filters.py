@@ -12,7 +12,9 @@ from hinton_recipes import _checks, _seeds, backend
 from hinton_recipes.backend import Tensor
 from hinton_recipes.layers.general import Shape, register
 
-KINDS = ("level", "shape", "change")
+KINDS = ("level", "shape", "change", "outline")
+# An outline is a moving average over about this share of a series.
+_OUTLINE = 1 / 12
 # Filters compete in groups of this many.
 _RIVALS = 8
 # Outputs are this many times their deviation, so that a ramp of width 1 is nearly a
@@ -23,6 +25,8 @@ _MAX_CHANNELS = 64
 _CHANNELS_A_FILTER = 3
 _BAND_RADIUS_RANGE = (1.5, 12)
 _BAND_SMOOTHING = 1.5
+# What filters are sized for, where the length is not known.
+_USUAL_STEPS = 256
 _ADAPTED_ROWS = 64
 _ADAPTED_OUTPUTS = 2**22
 
@@ -41,7 +45,8 @@ class RandomFilters(keras.layers.Layer):
     Args:
         filters: How many, rounded up so that the dilations share them equally.
         kind: What they see. `"level"` filters are plain, `"shape"` filters sum to zero,
-            and `"change"` filters read the differences between steps.
+            `"change"` filters read the differences between steps, and `"outline"`
+            filters a moving average.
         segments: With two or more, features keep position: each filter gives its mean
             and how often it is on, in each of so many overlapping parts of a series.
         stride: Steps between outputs, which bounds the work on long series.
@@ -110,7 +115,9 @@ class RandomFilters(keras.layers.Layer):
 
     def build(self, input_shape: Shape) -> None:
         (steps, channels), rng = input_shape[1:], np.random.default_rng(self.seed)
-        widest = 8 if self.spectral else max(((steps or 256) - 1) / (self._taps - 1), 1)
+        steps = steps or _USUAL_STEPS
+        self._radius = max(round(steps * _OUTLINE / 2), 1)
+        widest = 8 if self.spectral else max((steps - 1) / (self._taps - 1), 1)
         dilations = np.geomspace(1, widest, self._grid[0]).round().astype("int32")
         self._offsets = np.outer(
             dilations, np.arange(self._taps, dtype="int32") - self._taps // 2
@@ -136,7 +143,10 @@ class RandomFilters(keras.layers.Layer):
             x = ops.matmul(x, self.mixing)
         if self.kind == "change" and not self.spectral:
             x = x - ops.concatenate([x[:, :1], x[:, :-1]], 1)
-            x = x * ops.expand_dims(ops.cast(counts <= length, "float32"), -1)
+        elif self.kind == "outline":
+            x = ops.pad(x, [(0, 0), (self._radius, self._radius), (0, 0)])
+            x = ops.average_pool(x, 2 * self._radius + 1, 1, "valid", "channels_last")
+        x = x * ops.expand_dims(ops.cast(counts <= length, "float32"), -1)
         margin = int(self._offsets.max())
         x = ops.pad(x, [(0, 0), (margin, margin), (0, 0)])
         patches = ops.take(

@@ -216,6 +216,8 @@ READOUT_EFFORTS = {
     "standard": ReadoutEffort(768, 10_000, 1.5e5, (0.15, 0.4, 0.6), 220),
     "best": ReadoutEffort(1280, 20_000, 5e5, (0.2, 0.5, 0.7), 800),
 }
+# Solving is cubic in the rows or the features, so more rows get fewer features.
+FULL_WIDTH_ROWS = 1500
 NETWORK_SHARE_ROWS = (20, 150, 10_000)
 FILTER_POSITIONS_RANGE = (64, 1024)
 # A forecast of more targets than this has no read-out across its channels.

@@ -101,7 +101,9 @@ def _views(draft: Draft, frontend: frontends.Frontend) -> tuple[str, ...]:
             if frontend.channels > 1 and is_affordable
             else forecast.VIEWS[:-1]
         )
-    return (*random_views.NAMES, *["values"] * (draft.modality == "series"))
+    if isinstance(frontend, frontends.Sound):
+        return random_views.names(spectral=True)
+    return (*random_views.names(spectral=False), "values")
 
 
 def choose_readouts(draft: Draft, data: Description) -> None:
@@ -112,12 +114,16 @@ def choose_readouts(draft: Draft, data: Description) -> None:
     steps = (
         frontend.frames if isinstance(frontend, frontends.Sound) else frontend.shape[0]
     )
-    positions = effort.outputs / min(draft.num_examples, effort.rows)
+    solved = min(draft.num_examples, effort.rows)
+    width = effort.width * min(math.sqrt(defaults.FULL_WIDTH_ROWS / solved), 1)
+    positions = effort.outputs / solved
     # An odd one, so as not to fall on one phase of a signal of period 2, 4 or 8.
     stride = math.ceil(steps / np.clip(positions, *defaults.FILTER_POSITIONS_RANGE)) | 1
     views = _views(draft, frontend)
     reason = f"solved in closed form, and weighed by unseen rows: {', '.join(views)}"
-    draft.choose(reason, readouts=Readouts(views, effort.width, stride, effort.rows))
+    draft.choose(
+        reason, readouts=Readouts(views, 64 * round(width / 64), stride, effort.rows)
+    )
     rows = math.log(draft.num_examples + data.num_unlabeled * bool(draft.consistency))
     share = np.interp(rows, np.log(defaults.NETWORK_SHARE_ROWS), effort.network_shares)
     reason = "before held-out rows have their say; more for more rows"

@@ -10,13 +10,19 @@ from hinton_recipes.layers.random_filters import KINDS
 from hinton_recipes.models.frontends.base import View
 from hinton_recipes.plans import Plan
 
-NAMES = (*KINDS, "position")
-_SEGMENTS = {False: 6, True: 4}
+# By whether the inputs are log-mel frames.
+_KINDS = {False: KINDS, True: KINDS[:-1]}
+_SEGMENTS = {False: 12, True: 4}
+
+
+def names(spectral: bool) -> tuple[str, ...]:
+    """Returns the views that suit log-mel frames, or else series."""
+    return (*_KINDS[spectral], "position")
 
 
 def view(name: str, x: KerasTensor, plan: Plan, seed: int, spectral: bool) -> View:
     """Returns one kind of filter pooled over all time, or every kind by segments."""
-    _checks.one_of("A view", name, NAMES)
+    _checks.one_of("A view", name, names(spectral))
     assert plan.readouts
     width = plan.readouts.width
     options: dict[str, Any] = {"stride": plan.readouts.stride, "spectral": spectral}
@@ -29,13 +35,13 @@ def view(name: str, x: KerasTensor, plan: Plan, seed: int, spectral: bool) -> Vi
     segments = _SEGMENTS[spectral]
     parts = [
         layers.RandomFilters(
-            width // segments + 1,
+            max(width // segments, 1),
             kind,
             segments,
             seed=seed + n,
             name=f"{name}_{kind}",
             **options,
         )(x)
-        for n, kind in enumerate(KINDS)
+        for n, kind in enumerate(_KINDS[spectral])
     ]
     return View(keras.layers.Concatenate(dtype="float32", name=name)(parts))
