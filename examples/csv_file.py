@@ -27,6 +27,8 @@ x = x.rename(columns=lambda name: name.strip().casefold())
 if (target := target.strip().casefold()) not in x:
     parser.error(f"The first line has no {target!r}: {list(x)}. Is --sep needed?")
 y = x.pop(target).astype("string").str.strip().replace(["", "?"], pd.NA).dropna()
+if y.empty:
+    parser.error(f"No row has a value for {target!r}.")
 new, test = x.drop(y.index), y.sample(frac=0.2, random_state=0)
 print(f"{len(y):,} labelled rows and {len(new):,} unlabelled")
 y = y.drop(test.index)

@@ -179,7 +179,7 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         target_range: The least and the greatest value of each target, if wild ones
             beyond them are to count as those.
         channels_first: Whether a series comes as `(channels, steps)`.
-        horizon: For a series regression, how many steps its targets may span.
+        horizon: For windows of a series, how many steps their targets may span.
         own_network: For `model=`, what was found of that network. The attributes
             from here to `max_norm`, but for `augment`, then do not apply.
         forecast: For series regression, the linear fit that the network corrects.

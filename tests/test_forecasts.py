@@ -90,6 +90,23 @@ def test_any_order_of_axes_is_read_as_the_same_forecast(arrange):
     )
 
 
+def test_channels_come_first_even_where_the_horizon_is_as_long_as_the_window():
+    x, y = (part.swapaxes(1, 2) for part in windows(trends(), ahead=16))
+
+    assert hr.plan(x, y).channels_first
+
+
+def test_a_huge_offset_in_targets_with_steps_and_channels_changes_nothing():
+    x, y = windows(trends() / [1, 500])
+    found = [
+        hr.build(small(hr.plan(x, y + offset, seed=0))).predict_on_batch(x) - offset
+        for offset in (1e8, 1e10)
+    ]
+
+    np.testing.assert_allclose(*found, atol=0.01)
+    assert np.abs(found[0] - y).mean() < 0.3
+
+
 def test_a_channel_that_another_one_foretells_is_forecast_from_it():
     noise = np.random.default_rng(0).normal(size=604)
     x, y = windows(np.c_[noise[4:], 500 * noise[:-4]])
@@ -137,7 +154,9 @@ def test_unequal_windows_are_lined_up_by_their_ends():
     model = hr.build(small(hr.plan(ragged, y)))
 
     np.testing.assert_allclose(model.encode(ragged)[:, -10:], x[:, -10:], 1e-6)
-    np.testing.assert_allclose(model.encode([trends()[:99]])[0], trends()[83:99], 1e-6)
+    np.testing.assert_allclose(
+        model.encode([trends()[:99]])[0, -16:], trends()[83:99], 1e-6
+    )
 
 
 def test_a_quantile_loss_is_not_averaged_away_by_least_squares():

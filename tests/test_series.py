@@ -4,10 +4,11 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from cases import accuracy, predict, quick, small
+from cases import accuracy, predict, quick, small, tones
 from sklearn.linear_model import Ridge
 
 import hinton_recipes as hr
+from hinton_recipes.data import sources
 from hinton_recipes.data.statistics import ridge
 from hinton_recipes.training import holding_out
 
@@ -154,13 +155,46 @@ def test_unequal_series_are_taken_in_training_and_after_saving(tmp_path):
     )
 
 
+def test_a_far_longer_series_and_a_list_of_clips_are_refused_with_the_cause():
+    x, y = waves()
+    model = hr.build(small(hr.plan([row[n % 9 :] for n, row in enumerate(x)], y)))
+    clips, labels = tones(samples=4000)
+
+    with pytest.raises(ValueError, match="longest in training had 64"):
+        model.predict(waves(steps=81)[0])
+    with pytest.raises(ValueError, match="look like audio"):
+        hr.plan([clip[n:] for n, clip in enumerate(clips)], labels)
+
+
+def test_overlapping_windows_of_every_class_are_held_out_with_no_step_in_common():
+    x = np.arange(0.0, 3000, 8)[:, None, None] + np.arange(32)[:, None]
+    rows = sources.Arrays((x, y := np.arange(len(x)) // 125))
+
+    found = holding_out.split(hr.plan(x, y), rows, None, holds_out=True)
+
+    trained, held = (sources.join(part.chunks()) for part in found[:2])
+    assert not np.intersect1d(trained[0], held[0]).size
+    assert np.bincount(held[1]).tolist() == [12, 12, 12]
+
+
+@pytest.mark.parametrize("period", [1, 3, 4 / np.pi / 2])
+def test_time_is_found_on_the_last_axis_whatever_its_period(period):
+    phases = np.random.default_rng(0).uniform(0, 7, (30, 24, 1))
+
+    plan = hr.plan(
+        np.sin(np.arange(51) / period + phases), np.arange(30) % 2, modality="series"
+    )
+
+    assert plan.channels_first
+
+
 def test_one_short_row_among_equal_ones_is_refused_unless_they_are_called_series():
     x, y = waves()
     rows = [*x[1:, :, 0], x[0, :-1, 0]]
 
     with pytest.raises(ValueError, match="modality='series'"):
         hr.plan(rows, y)
-    assert hr.plan(rows, y, modality="series").input_shape == (64,)
+    assert hr.plan(rows, y, modality="series").modality == "series"
 
 
 @pytest.mark.parametrize("steps", [40, 300, 5000])

@@ -33,6 +33,16 @@ def test_a_clip_ignores_its_batch_mates_its_scale_and_trailing_zeros(speech):
         np.testing.assert_allclose(logits(speech, variant)[:1], alone, atol=1e-3)
 
 
+def test_validation_clips_may_have_another_length():
+    others, short = tones(seed=1, samples=900), {"epochs": 1, "rows_per_epoch": 64}
+
+    model = quick(
+        *tones(), planned={"sample_rate": 8000}, changes=short, validation_data=others
+    )
+
+    assert accuracy(model, *others) > 0.95
+
+
 def test_silence_is_finite(speech):
     assert np.isfinite(predict(speech, np.zeros((1, 800)))).all()
 
@@ -64,11 +74,11 @@ def test_long_recordings_get_a_run_of_excerpts_and_little_memory():
     x, y = tones(8, samples=480_000)
 
     tracemalloc.start()
-    plan = hr.plan(x, y, sample_rate=8000, effort="fast")
+    plan = hr.plan(x, y, sample_rate=8000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
 
-    assert plan.epochs * plan.rows_per_epoch / plan.batch_size > 40
+    assert plan.epochs * plan.rows_per_epoch / plan.batch_size > 300
     assert peak < 8 * x.nbytes
     frames = hr.build(plan).get_layer("excerpt")(np.ones((1, 6000, 40)), training=True)
     assert frames.shape[1] < 500

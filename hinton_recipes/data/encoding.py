@@ -77,10 +77,10 @@ def _label_encoder(y: Any, task: str | None) -> LabelEncoder:
         encoder = LabelEncoder(reading=read)
     elif frames.is_frame(y) and len(y.columns) > 1:
         encoder = LabelEncoder(columns=list(map(frames.plain, frames.as_frame(y))))
-    if isinstance(y, dict) or np.ndim(y) > 2:
+    if isinstance(y, dict):
         return encoder
-    y = targets.as_columns(reading.as_array(encoder.transform(y), "y"))
-    offset = choosing.offsets(y[:: len(y) // _OFFSET_TEST_ROWS + 1])
+    y = reading.as_array(encoder.transform(y), "y")
+    offset = choosing.offsets(targets.as_columns(y)[:: len(y) // _OFFSET_TEST_ROWS + 1])
     if any(offset) and (task or targets.infer_task(y)[0]) == "regression":
         return dataclasses.replace(encoder, offset=offset)
     return encoder
@@ -152,10 +152,9 @@ class Encoding:
         """Returns the encoding for labelled series that need `padding`."""
         found = cls(labels=_label_encoder(y, task))
         if y is not None and not (task := task or found.task):
-            task = targets.infer_task(reading.as_array(found.labels.transform(y), "y"))[
-                0
-            ]
-        padding = dataclasses.replace(padding, keeps_end=task == "regression")
+            numbers = reading.as_array(found.labels.transform(y), "y")
+            task = targets.infer_task(numbers)[0]
+        padding = dataclasses.replace(padding, aligns_ends=task == "regression")
         return dataclasses.replace(found, padding=padding)
 
     @property

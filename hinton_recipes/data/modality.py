@@ -81,28 +81,47 @@ def locality(x: np.ndarray, axis: int) -> float:
     return float((x[1:] * x[:-1]).sum(1).mean() - (x[far:] * x[:-far]).sum(1).mean())
 
 
+def _serial_correlation(x: np.ndarray, axis: int) -> float:
+    """Returns how far the likeness of near positions differs from that of any two.
+
+    Unlike `locality`, it is not misled by a period or a level.
+    """
+    x = x - x.mean(axis=axis, keepdims=True)
+    x = np.moveaxis(x - x.mean(axis=0), axis, 0).reshape(size := x.shape[axis], -1)
+    if size < 3:
+        return 0.0
+    x = x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-30)
+    usual = (np.square(x.sum(axis=0)).sum() - np.square(x).sum()) / (size * (size - 1))
+    return max(abs((x[lag:] * x[:-lag]).sum(1).mean() - usual) for lag in (1, 2))
+
+
 def has_channels_first(sample: np.ndarray) -> bool:
     """Returns whether series are `(channels, steps)`, as aeon and sktime hold them."""
     if sample.ndim < 3 or sample.shape[1] >= sample.shape[2]:
         return False
+    x, (first, last) = np.nan_to_num(sample[:512].astype("float64")), sample.shape[1:]
+    down, across = (_serial_correlation(x, axis) for axis in (1, 2))
+    if first <= _MAX_COLOURS:
+        return bool(first == 1 or last > 16 * first or across > LOCAL)
+    is_long = last > 4 * first
+    return bool(across > down + LOCAL or (is_long and (across > LOCAL or down < LOCAL)))
+
+
+def refuse_audio(sample: np.ndarray) -> None:
+    """Refuses rows that are long, scaled as sound is, and swing about zero."""
+    if (
+        sample.ndim not in (2, 3)
+        or sample.shape[1] < 2000
+        or sample[0].size > 2 * sample.shape[1]
+    ):
+        return
     x = np.nan_to_num(sample[:512].astype("float64"))
-    # A series that swings at every step has neighbours that are opposites.
-    down, across = (abs(locality(x, axis)) for axis in (1, 2))
-    if sample.shape[1] <= _MAX_COLOURS:
-        return (
-            sample.shape[1] == 1
-            or sample.shape[2] > 16 * sample.shape[1]
-            or across > LOCAL
+    scaled_as_sound = sample.dtype == "int16" or np.abs(x).max() <= 1
+    if scaled_as_sound and np.median(np.abs(x.mean(1)) - 0.1 * x.std(1)) < 0:
+        raise ValueError(
+            f"These rows look like audio: {x.shape[1]:,} values that swing about "
+            "zero. Pass `sample_rate=`, or `modality='series'` or `'table'`."
         )
-    is_long = sample.shape[2] > 4 * sample.shape[1]
-    return across > down + LOCAL or (is_long and (across > LOCAL or down < LOCAL))
-
-
-def _looks_like_audio(x: np.ndarray) -> bool:
-    """Returns whether rows are long, and swing about zero as sound does."""
-    if x.shape[1] < 2000 or x[0].size > 2 * x.shape[1]:
-        return False
-    return bool(np.median(np.abs(x.mean(1)) - 0.1 * x.std(1)) < 0)
 
 
 def infer(sample: np.ndarray, sample_rate: int | None) -> tuple[str, str]:
@@ -110,13 +129,8 @@ def infer(sample: np.ndarray, sample_rate: int | None) -> tuple[str, str]:
     shape = sample.shape[1:]
     if sample_rate is not None:
         return "audio", "a sample rate was given"
+    refuse_audio(sample)
     x = np.nan_to_num(sample[:512].astype("float64"))
-    scaled_as_sound = sample.dtype == "int16" or np.abs(x).max() <= 1
-    if scaled_as_sound and len(shape) in (1, 2) and _looks_like_audio(x):
-        raise ValueError(
-            f"These rows look like audio: {shape[0]:,} values that swing about "
-            "zero. Pass `sample_rate=`, or `modality='series'` or `'table'`."
-        )
     if len(shape) < 2:
         return "table", "one axis of columns"
     if len(shape) == 3 and min(shape) > _MAX_COLOURS:

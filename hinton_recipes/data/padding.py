@@ -2,22 +2,25 @@
 
 import collections
 import dataclasses
+import math
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from hinton_recipes.data import reading
+from hinton_recipes.data import modality, reading
 
-_USUAL_SHARE = 0.9
-_LEAST_STEPS = 8
+# Flat rows are a table that lacks some cells if so many have one length, or are short.
+_COMMONEST_SHARE = 0.9
+_LEAST_STEPS = 16
+# Later series may be this many times as long as the longest in training.
+_HEADROOM = 1.25
 
 
 def _is_collection(x: Any) -> bool:
     """Returns whether `x` holds one sequence for each row."""
-    if isinstance(x, list | tuple) or (
-        getattr(x, "ndim", 0) == 1 and x.dtype == object
-    ):
+    is_list = isinstance(x, list | tuple)
+    if is_list or (getattr(x, "ndim", 0) == 1 and x.dtype == object):
         return bool(len(x)) and all(np.ndim(row) for row in x)
     return False
 
@@ -27,10 +30,8 @@ def refuse_panel(x: Any, y: Any) -> None:
     if not isinstance(x, pd.DataFrame) or x.empty:
         return
     is_nested = all(isinstance(cell, pd.Series | np.ndarray) for cell in x.iloc[0])
-    is_long = x.index.nlevels > 1 and len(x) > x.index.get_level_values(
-        0
-    ).nunique() == np.size(y)
-    if is_nested or is_long:
+    series = x.index.get_level_values(0).nunique() if x.index.nlevels > 1 else len(x)
+    if is_nested or np.size(y) == series < len(x):
         raise ValueError(
             "`x` holds series in a nested or multi-index DataFrame. Pass a list with "
             "one array for each, as `sktime.datatypes.convert_to(x, 'df-list')` gives."
@@ -39,18 +40,19 @@ def refuse_panel(x: Any, y: Any) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class Padding:
-    """Brings series to one length. NaN pads a shorter one.
+    """Pads series with NaN to one length, which leaves room for longer ones later.
 
     Attributes:
-        steps: The length of the longest in training.
+        longest: The steps of the longest in training.
         axis: Of one series, the axis of time.
-        keeps_end: Whether series are lined up by their ends, as a forecast needs. A
-            longer one then loses its start, and is otherwise resampled.
+        aligns_ends: Whether the padding goes in front, as a forecast needs.
+        drops_start: Whether only the last `longest` steps of a series are read.
     """
 
-    steps: int
+    longest: int
     axis: int
-    keeps_end: bool = False
+    aligns_ends: bool = False
+    drops_start: bool = False
 
     @classmethod
     def of(cls, x: Any, are_series: bool) -> Self | None:
@@ -58,12 +60,14 @@ class Padding:
         if not _is_collection(x):
             return None
         counts = collections.Counter(map(np.shape, x))
-        shapes, (usual, count) = sorted(counts, key=len), counts.most_common(1)[0]
+        shapes, (commonest, count) = sorted(counts, key=len), counts.most_common(1)[0]
         if len(shapes) == 1 and isinstance(x, list | tuple):
             return None
-        is_odd = count > _USUAL_SHARE * len(x) or max(shapes)[0] < _LEAST_STEPS
-        if len(usual) == 1 and shapes[1:] and is_odd and not are_series:
-            return None  # A table that lacks some cells, which reading refuses.
+        is_table = count > _COMMONEST_SHARE * len(x) or max(shapes)[0] < _LEAST_STEPS
+        if len(commonest) == 1 and shapes[1:] and is_table and not are_series:
+            return None  # Reading refuses it.
+        if not are_series:
+            modality.refuse_audio(reading.as_array(next(iter(x)), "x")[None])
         if len(shapes[0]) == len(shapes[-1]) <= 2:
             varies = np.ptp(shapes, axis=0) > 0
             if varies.sum() <= 1:
@@ -74,38 +78,33 @@ class Padding:
             f"Received: {shapes[0]} and {shapes[-1]}."
         )
 
-    def _fitted(self, row: Any) -> np.ndarray:
+    @property
+    def steps(self) -> int:
+        """The length of a padded series."""
+        return math.ceil(_HEADROOM * self.longest)
+
+    def _padded(self, row: Any) -> np.ndarray:
         row = reading.as_array(row, "x").astype("float32")
         if row.ndim <= self.axis or not row.size:
             raise ValueError(
                 f"Expected a list of series. Received: one of shape {row.shape}."
             )
-        size = row.shape[self.axis]
-        if size > self.steps:
-            spread = np.linspace(0, size - 1, self.steps).round().astype(int)
-            return row.take(
-                range(-self.steps, 0) if self.keeps_end else spread, self.axis
+        row = row.swapaxes(0, self.axis)
+        if self.aligns_ends:
+            row = row[::-1][: self.longest if self.drops_start else None]
+        if not np.isnan(row[self.steps :]).all():
+            raise ValueError(
+                f"Expected series of at most {self.steps:,} steps, since the longest "
+                f"in training had {self.longest:,}. Received: {len(row):,}. Cut it into "
+                "pieces, or train on some that are as long."
             )
-        widths = [(0, 0)] * row.ndim
-        widths[self.axis] = (
-            (self.steps - size, 0) if self.keeps_end else (0, self.steps - size)
-        )
-        return np.pad(row, widths, constant_values=np.nan)
+        padded = np.full((self.steps, *row.shape[1:]), np.nan, "float32")
+        padded[: len(row)] = row[: self.steps]
+        return (padded[::-1] if self.aligns_ends else padded).swapaxes(0, self.axis)
 
     def apply(self, x: Any) -> Any:
         """Returns series as one array. Anything else passes as it is."""
-        if isinstance(x, np.ndarray) and x.ndim > self.axis + 1:
-            if x.shape[self.axis + 1] == self.steps:
-                return x
-            if not self.keeps_end:  # Their own padding must not be resampled.
-                others = tuple(np.delete(range(x.ndim - 1), self.axis))
-                ends = [
-                    np.trim_zeros(~np.isnan(row).all(others), "b").size for row in x
-                ]
-                x = [
-                    row.take(range(end or 1), self.axis)
-                    for row, end in zip(x, ends, strict=True)
-                ]
-        elif not _is_collection(x):
+        is_array = isinstance(x, np.ndarray) and x.ndim > self.axis + 1
+        if not (is_array or _is_collection(x)):
             return x
-        return np.stack([self._fitted(row) for row in x])
+        return np.stack([self._padded(row) for row in x])

@@ -78,10 +78,15 @@ def held_out_rows(
     return held & np.isin(strata, strata[~held])
 
 
-def latest(places: np.ndarray, fraction: float) -> np.ndarray:
-    """Flags the `fraction` of the rows whose `places` are greatest."""
-    ranks = np.argsort(np.argsort(places, kind="stable"))
-    return ranks >= len(places) - round(len(places) * fraction)
+def latest(places: np.ndarray, fraction: float, strata: np.ndarray) -> np.ndarray:
+    """Flags the `fraction` of each stratum's rows whose `places` are greatest.
+
+    >>> latest(np.arange(6), 1 / 3, np.array([0, 0, 0, 1, 1, 1])).astype(int)
+    array([0, 0, 1, 0, 0, 1])
+    """
+    sizes = np.bincount(strata)
+    ranks = np.argsort(np.lexsort((places, strata)))
+    return ranks >= (sizes.cumsum() - np.round(sizes * fraction))[strata]
 
 
 def folds(

@@ -54,7 +54,8 @@ def as_columns(y: np.ndarray) -> np.ndarray:
     if not np.isfinite(y).all():
         raise ValueError(
             f"`y` must be finite. Received: {(~np.isfinite(y)).sum()} missing or "
-            "infinite values. Pass rows that have no label as `unlabeled=`."
+            "infinite values. Pass rows that have no label as `unlabeled=`. For a "
+            "forecast, leave out the windows whose targets have gaps, or fill those."
         )
     return y.reshape(len(y), -1)
 

@@ -73,8 +73,8 @@ def is_plain_crossentropy(loss: Any) -> bool:
     return loss.get_config() | free == type(loss)().get_config() | free
 
 
-def is_usual(loss: Any) -> bool:
-    """Returns whether `loss` is a plain cross-entropy or squared error."""
+def is_likelihood(loss: Any) -> bool:
+    """Returns whether `loss` is a plain cross-entropy or the squared error."""
     return (
         is_plain_crossentropy(loss)
         or loss_name(losses.get(loss)) == "mean_squared_error"

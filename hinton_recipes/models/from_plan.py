@@ -186,7 +186,7 @@ def network(plan: Plan) -> PlannedParts:
         each, last = _one_network(x, plan, frontend, seeds)
     x = logits = frontend.finish(last(each), scaled, plan)
     if beside := readouts.of(frontend, fixed, scaled, plan, seeds):
-        mixture, x = readouts.mixed(logits, beside, seeds())
+        mixture, x = readouts.averaged(logits, beside, seeds())
     if plan.task == "regression":
         outputs = frontend.in_target_units(x, scaled, plan)
         if plan.targets.shape:

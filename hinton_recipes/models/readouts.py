@@ -51,7 +51,7 @@ def of(
     return found
 
 
-def mixed(
+def averaged(
     network: KerasTensor, readouts: list[Readout], seed: int
 ) -> tuple[Mixture, KerasTensor]:
     """Returns the layer that weighs the members, and its outputs.

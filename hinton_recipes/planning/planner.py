@@ -72,7 +72,7 @@ def _draft_for_our_network(
     sequences.choose_reading(draft, data)
     scaling, reason = data.measure(frontends.of(draft))
     draft.choose(reason, scaling=scaling)
-    sequences.choose_forecast(draft, data)
+    sequences.choose_windows(draft, data)
     data.drop_foreign_rows()
     regularization.choose_stages(draft, data)
     if members.suit(draft, data):
@@ -111,9 +111,11 @@ def make_plan(
     _checks.one_of("task", task, (None, *_checks.TASKS))
     _checks.one_of("modality", modality, (None, *_checks.MODALITIES))
     _checks.one_of("split", split, (None, "shuffled", "ordered"))
-    _checks.one_of(
-        "channels_first", channels_first, (None, True, False)[: 1 if model else 3]
-    )
+    _checks.one_of("channels_first", channels_first, (None, True, False))
+    if model is not None and channels_first is not None:
+        raise ValueError(
+            "Leave out `channels_first`: `model=` gets its inputs as they are."
+        )
     if modality or sample_rate is not None:
         modalities.check_sample_rate(modality or "audio", sample_rate)
     if groups is not None:

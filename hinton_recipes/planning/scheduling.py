@@ -134,7 +134,7 @@ def _rate(draft: Draft, data: Description) -> float:
         return defaults.PERIODIC_RATE
     if draft.shares_channels:
         return defaults.FORECAST_RATE
-    if draft.readouts and draft.task != "regression":
+    if draft.readouts and draft.task != "regression" and not draft.pretrain:
         return defaults.SEQUENCE_RATE
     if data.frontend.is_convolutional:
         return defaults.CONVOLUTION_RATE

@@ -19,13 +19,17 @@ def _choose_axes(draft: Draft, data: Description) -> None:
     if draft.channels_first is not None:
         draft.choose("as asked", channels_first=draft.channels_first)
         return
+    has_their_channels = (
+        data.y.shape[2:] == data.shape[1:] != () and data.y.shape[1:] != data.shape
+    )
     if padding := draft.encoding and draft.encoding.padding:
-        found = bool(padding.axis)
+        draft.choose("time is the axis that varies", channels_first=bool(padding.axis))
+    elif len(data.shape) < 2 or data.shape[0] >= data.shape[1] or has_their_channels:
+        draft.set(channels_first=False)
     else:
-        has_their_channels = data.y.ndim == 3 and data.y.shape[2:] == data.shape[1:]
-        found = not has_their_channels and modality.has_channels_first(data.x)
-    reason = "time seems to be the last axis; else pass channels_first=False"
-    draft.choose(reason * found, channels_first=found)
+        found = modality.has_channels_first(data.x)
+        reason = f"by how alike neighbours are; else pass channels_first={not found}"
+        draft.choose(reason, channels_first=found)
 
 
 def _choose_full_scale(draft: Draft, data: Description) -> None:
@@ -67,30 +71,42 @@ def choose_reading(draft: Draft, data: Description) -> None:
         _choose_full_scale(draft, data)
 
 
-def choose_forecast(draft: Draft, data: Description) -> None:
-    """Finds out whether a regression's series are windows, and what follows them."""
-    if draft.modality != "series" or draft.task != "regression":
-        return
-    shape, rows = data.y.shape[1:], data.rows_as_given
+def _choose_forecast(draft: Draft, data: Description, rows_overlap: bool) -> None:
+    shape = data.y.shape[1:]
     if len(shape) == 2:
         draft.set(targets=dataclasses.replace(draft.targets, shape=shape))
+    draft.set(horizon=max(shape, default=1))
+    x, size = data.scaled(data.x), math.prod(shape)
+    channels = x.shape[-1]
+    has_every_channel = channels in shape if len(shape) == 2 else not size % channels
+    if not has_every_channel or x.shape[1] < 2:
+        return
+    steps_first = forecasts.has_steps_first(shape, channels, draft.channels_first)
+    first = forecasts.by_channel(data.y, channels, steps_first)[..., 0]
+    first = (first - draft.scaling.center) / draft.scaling.scale
+    if forecasts.continues(x, first, rows_overlap or len(shape) == 2):
+        reason = "the targets continue each channel"
+        draft.choose(reason, shares_channels=True, horizon=size // channels)
+        data.frontend = frontends.of(draft)
+        if padding := draft.encoding and draft.encoding.padding:
+            padding = dataclasses.replace(padding, drops_start=True)
+            draft.set(encoding=dataclasses.replace(draft.encoding, padding=padding))
+
+
+def choose_windows(draft: Draft, data: Description) -> None:
+    """Finds out whether series are overlapping windows, and what follows them."""
+    if draft.modality != "series":
+        return
+    rows = data.rows_as_given
     overlap = windows.times(data.labeled, draft.channels_first) is not None
     if overlap and (
         isinstance(rows, sources.Arrays) or rows.with_stable_order().keeps_order
     ):
         draft.set(split="windows")
-    draft.set(horizon=max(shape, default=1))
-    x, size = data.scaled(data.x), math.prod(shape)
-    channels = x.shape[-1]
-    has_every_channel = channels in shape if len(shape) == 2 else not size % channels
-    if has_every_channel and x.shape[1] > 1:
-        steps_first = forecasts.has_steps_first(shape, channels, draft.channels_first)
-        first = forecasts.by_channel(data.y, channels, steps_first)[..., 0]
-        first = (first - draft.scaling.center) / draft.scaling.scale
-        if forecasts.continues(x, first, overlap or len(shape) == 2):
-            reason = "the targets continue each channel"
-            draft.choose(reason, shares_channels=True, horizon=size // channels)
-            data.frontend = frontends.of(draft)
+    if draft.task == "regression":
+        _choose_forecast(draft, data, overlap)
+    elif overlap:  # A label is of its whole window.
+        draft.set(horizon=data.frontend.shape[0])
 
 
 def _views(draft: Draft, frontend: frontends.Frontend) -> tuple[str, ...]:

@@ -110,11 +110,16 @@ class LabelEncoder:
                 if self.reading
                 else self.numbers_of(text)
             )
-        return np.asarray(y, "float64") - self.offset if self.offset else y
+        return np.asarray(y, "float64") - self._offset_for(y) if self.offset else y
+
+    def _offset_for(self, y: Any) -> np.ndarray:
+        return np.reshape(self.offset or 0, np.shape(y)[1:] if np.ndim(y) > 2 else -1)
 
     def restored(self, predictions: Any) -> Any:
         """Returns a model's predictions in the targets' own units."""
-        return predictions + np.array(self.offset) if self.offset else predictions
+        return (
+            predictions + self._offset_for(predictions) if self.offset else predictions
+        )
 
     def class_weight(self, weights: Any) -> Any:
         """Returns `weights` with class numbers for any names among its keys."""

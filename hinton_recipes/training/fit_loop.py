@@ -163,7 +163,8 @@ class Run:
         )
         rows, choice, batches, readouts = features.validation, None, None, None
         if isinstance(self.parts, ReadoutParts):
-            readouts = ReadoutChoice(self.parts, plan, self.objective, features)
+            readouts = ReadoutChoice(self.parts, plan, self.objective)
+            readouts.solve(features)
         if rows and isinstance(self.parts, MemberParts):
             choice = MemberChoice(self.parts, plan, self.objective, rows)
             ours.insert(1, choice)  # Before any that read its logs.

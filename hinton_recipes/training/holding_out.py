@@ -42,22 +42,24 @@ def group_folds(groups: np.ndarray) -> np.ndarray:
     )
 
 
-def _forward_folds(places: np.ndarray) -> np.ndarray:
-    later = np.column_stack([splitting.latest(places, s) for s in _LATEST_SHARES])
-    return np.where(
-        later[:, 1:],
-        ridge.LEFT_OUT,
-        np.where(later[:, :-1], ridge.JUDGED, ridge.TRAINED),
+def _forward_folds(places: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    later = np.column_stack(
+        [splitting.latest(places, s, strata) for s in _LATEST_SHARES]
+    )
+    return np.select(
+        [later[:, 1:], later[:, :-1]], [ridge.LEFT_OUT, ridge.JUDGED], ridge.TRAINED
     )
 
 
-def _folds(plan: Plan, rows: int, groups: Any, times: Any) -> np.ndarray | None:
+def _folds(
+    plan: Plan, strata: np.ndarray, groups: Any, times: Any
+) -> np.ndarray | None:
     if groups is not None:
         folds = group_folds(groups)
     elif plan.split == "windows" and times is not None:
-        folds = _forward_folds(times)
+        folds = _forward_folds(times, strata)
     elif plan.split == "ordered":
-        folds = _forward_folds(np.arange(rows))
+        folds = _forward_folds(np.arange(len(strata)), strata)
     else:
         return None
     for fold in folds.T if times is not None else ():
@@ -70,18 +72,23 @@ def split(plan: Plan, source: Source, groups: Any, holds_out: bool) -> Split:
     times = None
     if plan.horizon and plan.split != "shuffled":
         times = windows.times(source, plan.channels_first)
-    folds = _folds(plan, source.num_rows, groups, times) if plan.readouts else None
-    fraction = plan.validation_fraction * holds_out
+    strata = targets.strata(source.labels, plan.task)
+    folds = _folds(plan, strata, groups, times) if plan.readouts else None
+    fraction = plan.validation_fraction if holds_out else 0
     if plan.split == "windows" and times is not None:
-        held = splitting.latest(times, fraction)
+        held = splitting.latest(times, fraction, strata)
     else:
-        strata = targets.strata(source.labels, plan.task)
         # Never a fresh seed: a resumed run must hold out the same rows.
         held = splitting.held_out_rows(
             source, fraction, strata, plan.split, groups, plan.seed or 0
         )
-    between = held & False if times is None else windows.near(times, held, plan.horizon)
-    if not held.any() or (held | between).all():
+    between = np.zeros_like(held)
+    if times is not None:
+        # A class that would be left with no rows to train on is not held out.
+        left = strata[~held & ~windows.near(times, held, plan.horizon)]
+        held &= np.isin(strata, left)
+        between = windows.near(times, held, plan.horizon)
+    if not held.any():
         return Split(source, folds=folds)
     found = Split(*source.split(held))
     if between.any():

@@ -1,6 +1,6 @@
 """Solves the read-outs before a network trains, and weighs it afterwards."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from hinton_recipes.inspection import loss_functions
 from hinton_recipes.models import stacks
 from hinton_recipes.models.compiling import Objective
 from hinton_recipes.models.from_plan import ReadoutParts
+from hinton_recipes.models.output_head import NEVER
 from hinton_recipes.plans import Plan
 from hinton_recipes.training import feature_cache, held_out, holding_out, weighing
 from hinton_recipes.training.member_choice import Choice
@@ -36,6 +37,7 @@ def _gathered(parts: list[Source], most: int) -> tuple[Labeled, np.ndarray]:
             start + np.arange(len(y)),
             rest[0] if rest else np.ones(len(y)),
         )
+        # A data set that filters at random may yield more rows than it did.
         is_kept = chosen[places % len(keys)] & (weights > 0)
         found.append(sources.pick((x, y, weights, places), is_kept))
         start += len(y)
@@ -58,6 +60,22 @@ def _usable_folds(folds: np.ndarray | None, x: np.ndarray) -> np.ndarray | None:
     return folds if folds.size else None
 
 
+class _Judged(NamedTuple):
+    """Rows, with what the read-outs made of them unseen.
+
+    Attributes:
+        rows: Inputs, labels and weights.
+        wanted: As in `weighing.Judge`.
+        outputs: Of shape `(rows, read-outs, outputs)`.
+        is_held: Whether the network does not train on them either.
+    """
+
+    rows: Labeled
+    wanted: np.ndarray
+    outputs: np.ndarray
+    is_held: np.ndarray
+
+
 class ReadoutChoice:
     """Gives each read-out its weights, its calibration and its share.
 
@@ -65,46 +83,67 @@ class ReadoutChoice:
     `validation_data`, which is only judged.
     """
 
-    def __init__(
-        self, parts: ReadoutParts, plan: Plan, objective: Objective, data: RunData
-    ) -> None:
-        assert plan.readouts
+    def __init__(self, parts: ReadoutParts, plan: Plan, objective: Objective) -> None:
         self._parts, self._plan, self._objective = parts, plan, objective
         self._solver = Solver(parts, plan)
-        widest = max(np.prod(one.view.features.shape[1:]) for one in parts.readouts)
-        room = _MAX_FEATURES // widest, _MAX_VALUES // data.training.first[0].size
-        most = min(plan.readouts.rows, 1 + int(min(room)))
-        between = data.between and feature_cache.features(parts, data.between)
-        own = None if data.is_validation_given else data.validation
-        rows, places = _gathered([r for r in (data.training, own, between) if r], most)
+
+    def _most_rows(self, rows: Source) -> int:
+        assert self._plan.readouts
+        widest = max(
+            np.prod(one.view.features.shape[1:]) for one in self._parts.readouts
+        )
+        room = min(_MAX_FEATURES // widest, _MAX_VALUES // rows.first[0].size)
+        return min(self._plan.readouts.rows, int(room) + 1)
+
+    def _solved(self, data: RunData) -> _Judged:
+        """Solves the read-outs, on all but the user's validation rows."""
+        solver, first = self._solver, data.training.num_rows
+        between = data.between and feature_cache.features(self._parts, data.between)
+        held = None if data.is_validation_given else data.validation
+        parts = [rows for rows in (data.training, held, between) if rows]
+        rows, places = _gathered(parts, self._most_rows(data.training))
         folds = _usable_folds(
             None if data.folds is None else data.folds[places], rows.x
         )
-        self._solver.adapt(rows.x)
-        wanted = self._solver.wanted(rows)
-        outputs = np.stack(
-            [self._solver.solve(one, rows, wanted, folds) for one in parts.readouts], 1
-        )
-        places -= data.training.num_rows
-        is_held = (places >= 0) & (places < (own.num_rows if own else 0))
-        judged: Any = rows, wanted, outputs, is_held
-        if folds is not None:
-            judged = sources.pick(judged, (folds == ridge.JUDGED).any(axis=1))
-        if data.validation and not own:
-            judged = sources.join([judged, *self._read_out(data.validation, most)])
-        rows, wanted, outputs, is_held = held_out.some_of(judged, plan)
-        self._judge = weighing.Judge(plan, wanted, rows.weights)
-        self._shares, mixed = self._weigh(outputs.swapaxes(0, 1).copy())
-        self._held = sources.pick((rows, wanted, mixed), is_held)
-        self._assign(self._expected_share())
-
-    def _read_out(self, validation: Source, most: int) -> list[Any]:
-        if not len((rows := _gathered([validation], most)[0]).y):
-            return []
-        each = [
-            self._solver.in_chunks(one.outputs, rows.x) for one in self._parts.readouts
+        solver.adapt(rows.x)
+        wanted = solver.wanted(rows)
+        outputs = [
+            solver.solve(one, rows, wanted, folds) for one in self._parts.readouts
         ]
-        return [(rows, self._solver.wanted(rows), np.stack(each, 1), rows.weights > 0)]
+        is_held = (first <= places) & (places < first + (held.num_rows if held else 0))
+        found = _Judged(rows, wanted, np.stack(outputs, 1), is_held)
+        if folds is None:
+            return found
+        return _Judged(*sources.pick(found, (folds == ridge.JUDGED).any(axis=1)))
+
+    def _with_validation(self, judged: _Judged, validation: Source) -> _Judged:
+        solver, rows = (
+            self._solver,
+            _gathered([validation], self._most_rows(validation))[0],
+        )
+        if not len(rows.y):
+            return judged
+        outputs = [
+            solver.in_chunks(one.outputs, rows.x) for one in self._parts.readouts
+        ]
+        more = _Judged(
+            rows, solver.wanted(rows), np.stack(outputs, 1), rows.weights > 0
+        )
+        # Clips may differ in length, and only the held rows' inputs are read again.
+        blank = np.broadcast_to(np.float32(0), (len(judged.wanted), *rows.x.shape[1:]))
+        judged = judged._replace(rows=judged.rows._replace(x=blank))
+        return _Judged(*sources.join([judged, more]))
+
+    def solve(self, data: RunData) -> None:
+        """Solves, calibrates and weighs the read-outs, before the network trains."""
+        judged = self._solved(data)
+        if data.validation and data.is_validation_given:
+            judged = self._with_validation(judged, data.validation)
+        rows, wanted, outputs, is_held = held_out.some_of(judged, self._plan)
+        self._judge = weighing.Judge(self._plan, wanted, rows.weights)
+        self._shares, average = self._weigh(outputs.swapaxes(0, 1).copy())
+        self._held = sources.pick((rows, wanted, average), is_held)
+        self._assign(self._expected_share())
 
     def _weigh(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Calibrates the read-outs, and returns their shares and their average."""
@@ -112,21 +151,18 @@ class ReadoutChoice:
         for layer, own in zip(layers, outputs, strict=True):
             stacks.rescale(layer, *(rescaling := judge.calibration(own)))
             own[:] = rescaling.apply(own)
-        shares = weighing.best_shares(
-            outputs, judge.cost, np.full(len(layers), 1 / len(layers)), self._plan.task
-        )
-        mixed = np.tensordot(shares, outputs, 1)
-        factor, shift = rescaling = judge.calibration(
-            mixed
-        )  # An average is too modest.
+        even = np.full(len(layers), 1 / len(layers))
+        shares = weighing.best_shares(outputs, judge.cost, even, self._plan.task)
+        # An average of calibrated members is less sure than it should be.
+        rescaling = judge.calibration(average := np.tensordot(shares, outputs, 1))
         for layer in layers:
-            stacks.rescale(layer, factor, shift + judge.prior[: layer.units])
-        return shares, rescaling.apply(mixed)
+            shift = rescaling.shift + judge.prior[: layer.units]
+            stacks.rescale(layer, rescaling.factor, shift)
+        return shares, rescaling.apply(average)
 
     def _has_other_loss(self) -> bool:
-        return self._objective.is_own and not loss_functions.is_usual(
-            self._objective.loss
-        )
+        loss = self._objective.loss
+        return self._objective.is_own and not loss_functions.is_likelihood(loss)
 
     def _expected_share(self) -> float:
         return (
@@ -152,24 +188,23 @@ class ReadoutChoice:
 
         It returns each member's share, and any held-out predictions and targets.
         """
-        (rows, wanted, mixed), prior = self._held, self._judge.prior
+        (rows, wanted, average), prior = self._held, self._judge.prior
         share, pairs = self._expected_share(), None
         if len(wanted):
-            network = self._solver.in_chunks(self._parts.last[1], rows.x)
+            network = self._solver.in_chunks(self._parts.last[1], rows.x) - prior
             # Calibration has rescaled the logit of a class that has no rows, too.
-            both = np.stack(
-                [np.where(prior > prior.max() - 1e3, network - prior, 0), mixed]
-            )
+            both = np.stack([np.where(prior > NEVER, network, 0), average])
             cost = weighing.Judge(self._plan, wanted, rows.weights).cost
             if self._has_other_loss():
                 cost = self._other_cost(rows, both[0])
-            shares = weighing.best_shares(
-                both, cost, np.array([share, 1 - share]), self._plan.task
-            )
-            self._assign(share := shares[0])
-            mixed = prior + np.tensordot(shares, both, 1)
-            pairs = self._solver.predictions(rows.x, mixed), rows.y
+            expected = np.array([share, 1 - share])
+            shares = weighing.best_shares(both, cost, expected, self._plan.task)
+            self._assign(shares[0])
+            outputs = prior + np.tensordot(shares, both, 1)
+            pairs = self._solver.predictions(rows.x, outputs), rows.y
+        share, *others = self._parts.mixture.shares.numpy().tolist()
         names = [one.name for one in self._parts.readouts]
-        pairs_of_names = zip(names, ((1 - share) * self._shares).tolist(), strict=True)
-        others = [Choice(name, own, 0) for name, own in pairs_of_names]
-        return [Choice("network", float(share), steps), *others], pairs
+        choices = [
+            Choice(name, own, 0) for name, own in zip(names, others, strict=True)
+        ]
+        return [Choice("network", share, steps), *choices], pairs

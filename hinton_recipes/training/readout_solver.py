@@ -68,10 +68,10 @@ class Solver:
         for layer in self._parts.filters:
             layer.adapt(self.run(layer.input, x[:: len(x) // _ADAPTED_ROWS + 1]))
 
-    def predictions(self, x: np.ndarray, mixed: np.ndarray) -> np.ndarray:
-        """Returns what the model gives, if its members' average is `mixed`."""
+    def predictions(self, x: np.ndarray, average: np.ndarray) -> np.ndarray:
+        """Returns what the model gives, given its members' `average`."""
         return self.run(
-            self._parts.model.output, x, (self._parts.mixture.output, mixed)
+            self._parts.model.output, x, (self._parts.mixture.output, average)
         )
 
     def wanted(self, rows: Labeled) -> np.ndarray:

@@ -227,10 +227,9 @@ def gather(
         if inputs is not None:
             training, unlabeled = model_inputs.alike(inputs, training, unlabeled)
         elif audio:  # One batch holds clips of both kinds.
-            both = reading.equally_long(
-                training, unlabeled, *[validation] if validation else []
-            )
-            training, unlabeled, validation, *_ = *both, None
+            every = training, unlabeled, validation or training
+            training, unlabeled, padded = reading.equally_long(*every)
+            validation = validation and padded
     return RunData(
         training, validation, unlabeled, weights, is_given, split.between, split.folds
     )

@@ -92,7 +92,7 @@ def fit(
     sizes, vectors = sizes[kept], vectors[:, kept]
     # The last column is for the bias, which has no penalty.
     z = np.hstack([vectors * np.sqrt(sizes) if is_wide else x @ vectors, roots])
-    tried = _PENALTIES[_LEAST_PENALTY_OF_WIDE * is_wide <= _PENALTIES]
+    tried = _PENALTIES[_PENALTIES >= _LEAST_PENALTY_OF_WIDE] if is_wide else _PENALTIES
     penalties = np.outer(tried * usual, np.r_[np.ones(len(sizes)), 0])
     if folds is None:
         penalty, errors = _leave_one_out(z, y * roots, penalties)

@@ -17,8 +17,8 @@ _FRAMES_A_SECOND = 100
 _BANDS = 40
 # About as many silent frames surround a clip.
 _SILENCE = 40
-_SAMPLE_CLIPS = 128
-# Samples that are turned into frames at once, outside the model.
+# Samples that the scaling is measured on, and that are turned into frames at once.
+_MEASURED_SAMPLES = 2**22
 _CHUNK_SAMPLES = 2**20
 # The network trains on at most so many frames of a clip.
 _EXCERPT = 256
@@ -101,7 +101,7 @@ class Sound(Convolutional):
             yield backend.to_numpy(layer(clips))
 
     def before_scaling(self, x: np.ndarray) -> np.ndarray:
-        return np.concatenate(list(self.log_mel(x[:: len(x) // _SAMPLE_CLIPS + 1])))
+        return np.concatenate(list(self.log_mel(x[:: x.size // _MEASURED_SAMPLES + 1])))
 
     def view(
         self, name: str, fixed: KerasTensor, scaled: KerasTensor, plan: Plan, seed: int
