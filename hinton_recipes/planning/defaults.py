@@ -219,6 +219,8 @@ READOUT_EFFORTS = {
 # Solving is cubic in the rows or the features, so more rows get fewer features.
 FULL_WIDTH_ROWS = 1500
 NETWORK_SHARE_ROWS = (20, 150, 10_000)
+# Times that, since a linear forecast is hard to beat.
+FORECAST_NETWORK_SHARE = 0.6
 FILTER_POSITIONS_RANGE = (64, 1024)
 # A forecast of more targets than this has no read-out across its channels.
 MAX_JOINT_TARGETS = 2048

@@ -142,5 +142,7 @@ def choose_readouts(draft: Draft, data: Description) -> None:
     )
     rows = math.log(draft.num_examples + data.num_unlabeled * bool(draft.consistency))
     share = np.interp(rows, np.log(defaults.NETWORK_SHARE_ROWS), effort.network_shares)
+    if draft.shares_channels:
+        share *= defaults.FORECAST_NETWORK_SHARE
     reason = "before held-out rows have their say; more for more rows"
     draft.choose(reason, network_share=round(float(share), 2))

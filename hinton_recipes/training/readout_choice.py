@@ -151,8 +151,8 @@ class ReadoutChoice:
         for layer, own in zip(layers, outputs, strict=True):
             stacks.rescale(layer, *(rescaling := judge.calibration(own)))
             own[:] = rescaling.apply(own)
-        even = np.full(len(layers), 1 / len(layers))
-        shares = weighing.best_shares(outputs, judge.cost, even, self._plan.task)
+        trust = np.array([one.view.trust for one in self._parts.readouts])
+        shares = weighing.best_shares(outputs, judge.cost, trust / trust.sum())
         # An average of calibrated members is less sure than it should be.
         rescaling = judge.calibration(average := np.tensordot(shares, outputs, 1))
         for layer in layers:
@@ -198,7 +198,7 @@ class ReadoutChoice:
             if self._has_other_loss():
                 cost = self._other_cost(rows, both[0])
             expected = np.array([share, 1 - share])
-            shares = weighing.best_shares(both, cost, expected, self._plan.task)
+            shares = weighing.best_shares(both, cost, expected)
             self._assign(shares[0])
             outputs = prior + np.tensordot(shares, both, 1)
             pairs = self._solver.predictions(rows.x, outputs), rows.y

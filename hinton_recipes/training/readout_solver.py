@@ -1,5 +1,7 @@
 """Solves read-outs in closed form, with their outputs for rows left out."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +21,8 @@ _LOGIT_SIZE = 4
 _LEAST_SPREAD = 0.1
 # Outputs of random filters that are computed at once, to stay in the processor's cache.
 _CHUNK_OUTPUTS = 2**20
+# So few run in less time than tracing takes.
+_EAGER_CHUNKS = 8
 _ADAPTED_ROWS = 64
 # A step this long is not lost in the rounding of a large offset.
 _LONG_STEP = 1024
@@ -53,15 +57,16 @@ class Solver:
         count = -(
             -len(x) * (outputs if self._parts.filters else x[0].size) // _CHUNK_OUTPUTS
         )
-        if count == 1:
-            return self.run(wanted, x)
         # Of one size, so that they are traced once.
         size = -(-len(x) // count)
         places = np.resize(np.arange(len(x)), (-(-len(x) // size), size))
-        run = backend.traced(lambda x: self._parts.computed(wanted, x), x[:size])
-        return np.concatenate([backend.to_numpy(run(x[some])) for some in places])[
-            : len(x)
+        run: Callable[[Any], Any] = functools.partial(self._parts.computed, wanted)
+        if count > _EAGER_CHUNKS:
+            run = backend.traced(run, x[:size])
+        found = [
+            backend.to_numpy(run(ops.convert_to_tensor(x[some]))) for some in places
         ]
+        return np.concatenate(found)[: len(x)]
 
     def adapt(self, x: np.ndarray) -> None:
         """Gives the random filters their thresholds."""

@@ -11,14 +11,13 @@ from hinton_recipes.plans import Plan
 from hinton_recipes.training import calibration
 
 # The pull towards the shares that were expected, in rows' worth of evidence.
-_PRIOR_ROWS = {"classification": 4, "multilabel": 4, "regression": 1}
+_PRIOR_ROWS = 4
 
 
 def best_shares(
     outputs: np.ndarray,
     cost: Callable[[np.ndarray], float],
     expected: np.ndarray,
-    task: str,
 ) -> np.ndarray:
     """Returns the members' likeliest shares. On few rows they stay near `expected`.
 
@@ -26,19 +25,18 @@ def best_shares(
         outputs: Of shape `(members, rows, outputs)`.
         cost: The negative log-likelihood of an average of them.
         expected: Shares above zero.
-        task: As in `hr.Plan`.
 
     >>> outputs, expected = np.array([[[0.0]], [[1.0]]]), np.array([0.2, 0.8])
-    >>> best_shares(outputs, lambda mean: 0.0, expected, "regression")
+    >>> best_shares(outputs, lambda mean: 0.0, expected)
     array([0.2, 0.8])
-    >>> best_shares(outputs, lambda z: 1000 * z.sum(), expected, "regression").round(2)
+    >>> best_shares(outputs, lambda z: 1000 * z.sum(), expected).round(2)
     array([1., 0.])
     """
 
     def total(logits: np.ndarray) -> float:
         logs = special.log_softmax(logits)
         mean = np.tensordot(np.exp(logs).astype(outputs.dtype), outputs, 1)
-        return float(cost(mean)) - _PRIOR_ROWS[task] * expected @ logs
+        return float(cost(mean)) - _PRIOR_ROWS * expected @ logs
 
     options = {"eps": 1e-3, "ftol": 1e-5}
     found = optimize.minimize(
@@ -59,6 +57,8 @@ class Judge:
     def __init__(self, plan: Plan, wanted: np.ndarray, weights: np.ndarray) -> None:
         self.prior, self._task = prior_logits(plan), plan.task
         self._wanted, self._weights = wanted.astype("float32"), weights / weights.mean()
+        # Windows that share targets are less evidence than so many separate rows.
+        self._rows = len(wanted) / np.sqrt(plan.horizon if plan.shares_channels else 1)
         if self._task != "regression":
             exclusive = self._task == "classification"
             self._losses = calibration.hedged_log_losses(wanted, self.prior, exclusive)
@@ -68,7 +68,7 @@ class Judge:
         if self._task != "regression":
             return self._weights @ self._losses(self.prior + outputs)
         squares = np.square(outputs - self._wanted).mean(axis=1, dtype="float64")
-        return len(squares) / 2 * np.log(self._weights @ squares + 1e-30)
+        return self._rows / 2 * np.log(self._weights @ squares + 1e-30)
 
     def calibration(self, outputs: np.ndarray) -> calibration.Rescaling:
         """Returns what makes a classifier's `outputs` as sure as they are right."""

@@ -22,11 +22,13 @@ class View(NamedTuple):
             channels share the read-out.
         finish: Turns the read-out's outputs into those that members have in common.
         is_weighted: Whether the features' sizes say how much each should count.
+        trust: Its weight beside other views, before any evidence.
     """
 
     features: KerasTensor
     finish: Callable[[KerasTensor], KerasTensor] = lambda x: x
     is_weighted: bool = False
+    trust: float = 1.0
 
 
 class Frontend(abc.ABC):

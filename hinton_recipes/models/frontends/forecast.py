@@ -22,6 +22,8 @@ VIEWS = ("linear", "scaled_linear", "bent", "scaled_bent", "all_channels")
 _POSITIONS = 48
 # A view reads at most this many of a window's last values.
 _MAX_VALUES = 768
+# ReLUs of an unscaled window go astray at a level that they have not seen.
+_TRUST_IN_LEVELS = 0.2
 
 
 def _last(x: KerasTensor, steps: int) -> KerasTensor:
@@ -114,7 +116,8 @@ class Forecast(Series):
         if name != "linear":
             units = plan.readouts.width * name.endswith("bent")
             x = layers.RecentSteps(units, seed, name=name)(x)
-        return View(x, finish, is_weighted=True)
+        trust = _TRUST_IN_LEVELS if name == "bent" else 1.0
+        return View(x, finish, is_weighted=True, trust=trust)
 
     def in_target_units(
         self, outputs: KerasTensor, scaled: KerasTensor, plan: Plan
