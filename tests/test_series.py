@@ -225,3 +225,9 @@ def test_sktimes_frames_are_refused_with_the_conversion():
         with pytest.raises(ValueError, match="df-list"):
             hr.plan(frame, y)
     assert hr.plan(list(map(pd.DataFrame, x)), y) == hr.plan(x, y)
+
+
+def test_folds_of_groups_do_not_follow_classes_that_come_in_turn():
+    folds, y = holding_out.group_folds(np.arange(100)), np.arange(100) % 5
+
+    assert all(len(set(y[fold == ridge.TRAINED])) == 5 for fold in folds.T)

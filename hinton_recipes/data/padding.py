@@ -95,8 +95,8 @@ class Padding:
         if not np.isnan(row[self.steps :]).all():
             raise ValueError(
                 f"Expected series of at most {self.steps:,} steps, since the longest "
-                f"in training had {self.longest:,}. Received: {len(row):,}. Cut it into "
-                "pieces, or train on some that are as long."
+                f"in training had {self.longest:,}. Received: {len(row):,}. Cut it "
+                "into pieces, or train on some that are as long."
             )
         padded = np.full((self.steps, *row.shape[1:]), np.nan, "float32")
         padded[: len(row)] = row[: self.steps]

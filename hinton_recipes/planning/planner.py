@@ -24,6 +24,20 @@ from hinton_recipes.planning.draft import Draft
 from hinton_recipes.plans import Plan
 
 
+def _modality(
+    data: Description, encoding: Encoding | None, channels_first: bool | None
+) -> tuple[str, str]:
+    if encoding and encoding.table and encoding.table.features:
+        return "table", "columns with names"
+    if encoding and encoding.padding:
+        return "series", "the rows differ in length"
+    if channels_first is not None and not data.sample_rate:
+        return "series", "channels_first was given"
+    if data.y.shape[2:] > (1,) and len(data.shape) == 2 and not data.sample_rate:
+        return "series", "the targets have steps and channels"
+    return modalities.infer(data.x, data.sample_rate)
+
+
 def _draft_for_our_network(
     labeled: Source,
     unlabeled: Source | None,
@@ -40,16 +54,8 @@ def _draft_for_our_network(
         task, reasons["task"] = targets.infer_task(labeled.labels)
     described = targets.describe(labeled.labels, task)
     data = Description(labeled, unlabeled, sample_rate)
-    if modality is None and encoding and encoding.table and encoding.table.features:
-        modality, reasons["modality"] = "table", "columns with names"
-    elif modality is None and channels_first is not None and not sample_rate:
-        modality, reasons["modality"] = "series", "channels_first was given"
-    elif modality is None and encoding and encoding.padding:
-        modality, reasons["modality"] = "series", "the rows differ in length"
-    elif modality is None and data.y.shape[2:] > (1,) and len(data.shape) == 2:
-        modality, reasons["modality"] = "series", "the targets have steps and channels"
-    elif modality is None:
-        modality, reasons["modality"] = modalities.infer(data.x, sample_rate)
+    if modality is None:
+        modality, reasons["modality"] = _modality(data, encoding, channels_first)
     if channels_first and (modality != "series" or len(data.shape) != 2):
         raise ValueError(
             "`channels_first` is for series of shape `(channels, steps)`. Received: "

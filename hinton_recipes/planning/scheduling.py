@@ -25,31 +25,27 @@ def budget(draft: Draft, data: Description) -> float:
     return min(_whole_budget(draft, data), draft.limits.flops_per_row * rows)
 
 
-def choose_validation(draft: Draft, split: str) -> None:
-    """Chooses the rows to hold out."""
-    rows = draft.num_examples
-    if draft.members:
-        pass  # They came with their folds.
-    elif (
-        draft.readouts and not draft.consistency and rows < defaults.LEAST_ROWS_TO_SPLIT
-    ):
-        share = (
-            defaults.LEAST_HELD_OUT_SHARE if rows >= defaults.HELD_OUT_RANGE[0] else 0.0
-        )
-        draft.choose(
-            "from the network; the read-outs use all", validation_fraction=share
-        )
-    elif rows < defaults.LEAST_ROWS_TO_SPLIT:
-        draft.choose("too few rows to spare any", validation_fraction=0.0)
-    else:
+def _choose_held_out_share(draft: Draft) -> None:
+    rows, (least, most) = draft.num_examples, defaults.HELD_OUT_RANGE
+    if rows >= defaults.LEAST_ROWS_TO_SPLIT:
         part = defaults.HELD_OUT_ONE_IN
         if has_rare_class(draft.targets, draft.task):
             part = defaults.RARE_CLASS_HELD_OUT_ONE_IN
         room = sources.MAX_STORED_BYTES // (4 * math.prod(draft.input_shape))
-        least, most = defaults.HELD_OUT_RANGE
         held = max(min(rows // part, most, room), least)
         reason = "to calibrate and to pick an epoch, unless you pass validation_data"
         draft.choose(reason, validation_fraction=float(f"{held / rows:.2g}"))
+    elif draft.readouts and not draft.consistency and rows >= least:
+        reason = "from the network alone: the read-outs train on every row"
+        draft.choose(reason, validation_fraction=defaults.LEAST_HELD_OUT_SHARE)
+    else:
+        draft.choose("too few rows to spare any", validation_fraction=0.0)
+
+
+def choose_validation(draft: Draft, split: str) -> None:
+    """Chooses the rows to hold out. A table's members came with their share."""
+    if not draft.members:
+        _choose_held_out_share(draft)
     reasons = {
         "shuffled": "at random, class by class; else pass groups= or split='ordered'",
         "ordered": "the last rows are held out",

@@ -37,7 +37,7 @@ _NAMED = ("hour", "weekday", "month")
 
 
 @dataclasses.dataclass
-class Choice:
+class ColumnChoice:
     """What a column is taken for, and its inputs. `Code`s may yet lose levels."""
 
     kind: str
@@ -121,11 +121,11 @@ def _are_codes(values: np.ndarray, target: Target, rows: int) -> bool:
 
 def _for_numbers(
     column: int, parts: dict[str, Any], target: Target, rows: int
-) -> Choice:
+) -> ColumnChoice:
     values = parts["value"]
     if _only_counts_rows(values, target):
-        return Choice(column_types.IGNORED, [])
-    choice = Choice(
+        return ColumnChoice(column_types.IGNORED, [])
+    choice = ColumnChoice(
         column_types.NUMBER, [Number(column, "value", *offsets(values[:, None]))]
     )
     if _are_codes(values, target, rows):
@@ -144,9 +144,9 @@ def _for_numbers(
     return choice
 
 
-def _for_dates(column: int, parts: dict[str, Any], target: Target) -> Choice:
+def _for_dates(column: int, parts: dict[str, Any], target: Target) -> ColumnChoice:
     days = parts["value"]
-    choice = Choice(
+    choice = ColumnChoice(
         column_types.DATE, [Number(column, "value", *offsets(days[:, None]))]
     )
     if np.isnan(days).all():
@@ -168,8 +168,10 @@ def _for_dates(column: int, parts: dict[str, Any], target: Target) -> Choice:
     return choice
 
 
-def _for_text(column: int, kind: str, cells: pd.Categorical, target: Target) -> Choice:
-    choice = Choice(kind, [])
+def _for_text(
+    column: int, kind: str, cells: pd.Categorical, target: Target
+) -> ColumnChoice:
+    choice = ColumnChoice(kind, [])
     if kind == column_types.CATEGORY:
         choice.add_levels(column, "text", cells, target)
     if len(np.unique(cells.codes)) > FEW_VALUES or kind == column_types.TEXT:
@@ -183,7 +185,7 @@ def _for_text(column: int, kind: str, cells: pd.Categorical, target: Target) -> 
 
 def for_column(
     column: int, kind: str, parts: dict[str, Any], target: Target, columns: int
-) -> Choice:
+) -> ColumnChoice:
     """Returns the inputs for one of so many `columns`, read as `kind`."""
     if kind == column_types.NUMBER:
         return _for_numbers(column, parts, target, _CODE_TEST_CELLS // columns + 1)
@@ -198,7 +200,7 @@ def gaps(dated: list[int]) -> list[Feature]:
     return [Gap(second, "days", first) for first, second in pairs[:_MAX_GAPS]]
 
 
-def inputs(choices: list[Choice]) -> list[Feature]:
+def inputs(choices: list[ColumnChoice]) -> list[Feature]:
     """Returns the features of `choices`, one-hot only for the commonest levels."""
     counts = {code: found for one in choices for code, found in one.counts.items()}
     pooled = np.concatenate([np.zeros(0), *counts.values()])

@@ -36,10 +36,11 @@ class Split(NamedTuple):
 def group_folds(groups: np.ndarray) -> np.ndarray:
     """Returns the folds that leave out whole groups."""
     numbers = np.unique(groups, return_inverse=True)[1]
+    # In their own order, groups could follow the classes.
+    numbers = np.random.default_rng(0).permutation(numbers.max() + 1)[numbers]
     count = min(numbers.max() + 1, _GROUP_FOLDS)
-    return np.where(
-        numbers[:, None] % count == np.arange(count), ridge.JUDGED, ridge.TRAINED
-    )
+    is_judged = numbers[:, None] % count == np.arange(count)
+    return np.where(is_judged, ridge.JUDGED, ridge.TRAINED)
 
 
 def _forward_folds(places: np.ndarray, strata: np.ndarray) -> np.ndarray:

@@ -33,10 +33,8 @@ def _gathered(parts: list[Source], most: int) -> tuple[Labeled, np.ndarray]:
     chosen, start, found = np.zeros(len(keys), bool), 0, []
     chosen[sources.smallest_keys(keys, most)] = True
     for x, y, *rest in (chunk for part in parts for chunk in part.chunks()):
-        places, weights = (
-            start + np.arange(len(y)),
-            rest[0] if rest else np.ones(len(y)),
-        )
+        places = start + np.arange(len(y))
+        weights = rest[0] if rest else np.ones(len(y))
         # A data set that filters at random may yield more rows than it did.
         is_kept = chosen[places % len(keys)] & (weights > 0)
         found.append(sources.pick((x, y, weights, places), is_kept))
@@ -117,10 +115,8 @@ class ReadoutChoice:
         return _Judged(*sources.pick(found, (folds == ridge.JUDGED).any(axis=1)))
 
     def _with_validation(self, judged: _Judged, validation: Source) -> _Judged:
-        solver, rows = (
-            self._solver,
-            _gathered([validation], self._most_rows(validation))[0],
-        )
+        solver = self._solver
+        rows, _ = _gathered([validation], self._most_rows(validation))
         if not len(rows.y):
             return judged
         outputs = [
@@ -165,11 +161,9 @@ class ReadoutChoice:
         return self._objective.is_own and not loss_functions.is_likelihood(loss)
 
     def _expected_share(self) -> float:
-        return (
-            _SHARE_UNDER_OTHER_LOSS
-            if self._has_other_loss()
-            else self._plan.network_share
-        )
+        if self._has_other_loss():
+            return _SHARE_UNDER_OTHER_LOSS
+        return self._plan.network_share
 
     def _assign(self, share: float) -> None:
         self._parts.mixture.shares.assign(np.r_[share, (1 - share) * self._shares])
