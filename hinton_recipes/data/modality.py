@@ -70,13 +70,18 @@ def check_sample_rate(modality: str, sample_rate: int | None) -> None:
         _checks.count("sample_rate", sample_rate, minimum=100)
 
 
+def _unit_vectors(x: np.ndarray, axis: int) -> np.ndarray:
+    """Returns a vector for each position along `axis`. Products are correlations."""
+    x = np.moveaxis(x - x.mean(axis=0), axis, 0).reshape(x.shape[axis], -1)
+    return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-30)
+
+
 def locality(x: np.ndarray, axis: int) -> float:
     """Returns how much more alike neighbours along `axis` are than far positions."""
     size = x.shape[axis]
     if size < 5:
         return 0.0
-    x = np.moveaxis(x - x.mean(axis=0), axis, 0).reshape(size, -1)
-    x = x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-30)
+    x = _unit_vectors(x, axis)
     far = size // 3 + 1
     return float((x[1:] * x[:-1]).sum(1).mean() - (x[far:] * x[:-far]).sum(1).mean())
 
@@ -86,11 +91,9 @@ def _serial_correlation(x: np.ndarray, axis: int) -> float:
 
     Unlike `locality`, it is not misled by a period or a level.
     """
-    x = x - x.mean(axis=axis, keepdims=True)
-    x = np.moveaxis(x - x.mean(axis=0), axis, 0).reshape(size := x.shape[axis], -1)
-    if size < 3:
+    if (size := x.shape[axis]) < 3:
         return 0.0
-    x = x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-30)
+    x = _unit_vectors(x - x.mean(axis=axis, keepdims=True), axis)
     usual = (np.square(x.sum(axis=0)).sum() - np.square(x).sum()) / (size * (size - 1))
     return max(abs((x[lag:] * x[:-lag]).sum(1).mean() - usual) for lag in (1, 2))
 

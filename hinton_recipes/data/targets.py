@@ -39,6 +39,11 @@ def has_rare_class(described: Targets, task: str) -> bool:
     return task == "classification" and min(shares) < max(shares) / 10
 
 
+def has_channels(y: np.ndarray) -> bool:
+    """Returns whether `y` is more than a matrix, as `(rows, steps, channels)` is."""
+    return y.shape[2:] > (1,)
+
+
 def refuse_shape(y: np.ndarray) -> NoReturn:
     """Raises the error for labels with too many axes, or with no values."""
     raise ValueError(
@@ -76,7 +81,7 @@ def infer_task(y: np.ndarray) -> tuple[str, str]:
     >>> infer_task(np.array([0.5, 1.25, 3.0]))
     ('regression', 'the targets are not whole numbers')
     """
-    if y.shape[2:] > (1,):
+    if has_channels(y):
         return "regression", f"targets of shape {y.shape[1:]}"
     y = as_columns(y)
     if is_one_hot(y):
@@ -162,7 +167,7 @@ def as_matrix(y: np.ndarray, task: str, targets: Targets) -> np.ndarray:
 
 def check(y: np.ndarray, task: str, targets: Targets) -> np.ndarray:
     """Returns `y` as columns, or refuses labels that the model cannot take."""
-    if y.shape[2:] > (1,) and y.shape[1:] != targets.shape:
+    if has_channels(y) and y.shape[1:] != targets.shape:
         raise ValueError(
             "The plan was made for targets of shape "
             f"{targets.shape or (len(targets.mean),)}. Received: {y.shape[1:]}."

@@ -220,7 +220,7 @@ class PeriodicFeatures(keras.layers.Layer):
 
 
 class Augmentation(keras.layers.Layer):
-    """Changes each sequence at random in training. Replicas do not share draws."""
+    """Changes each example at random in training. Replicas do not share draws."""
 
     def __init__(self, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})
@@ -253,7 +253,7 @@ class Augmentation(keras.layers.Layer):
 
 
 @register
-class RandomShift(keras.layers.Layer):
+class RandomShift(Augmentation):
     """Shifts each example by its own whole number of positions, in training.
 
     Edges are extended. Unlike `keras.layers.RandomTranslation`, it compiles
@@ -268,15 +268,12 @@ class RandomShift(keras.layers.Layer):
     def __init__(
         self, limits: Sequence[int], seed: int | None = None, **kwargs: Any
     ) -> None:
-        super().__init__(**kwargs)
+        # It only moves values, so it can follow a mixed policy.
+        super().__init__(seed, **{"dtype": None, **kwargs})
         self.limits = tuple(limits)
-        self.seed = seed
-        self.seed_generator = keras.random.SeedGenerator(seed)
 
-    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        if not training:
-            return inputs
-        batch, *sizes, channels = ops.shape(inputs)
+    def augment(self, x: Tensor) -> Tensor:
+        batch, *sizes, channels = ops.shape(x)
         draws = backend.random_bytes((batch, len(sizes)), self.seed_generator)
         limits = np.array(self.limits, "int32")
         shifts = ops.cast(draws, "int32") * (2 * limits + 1) // 256 - limits
@@ -286,13 +283,10 @@ class RandomShift(keras.layers.Layer):
             moved = ops.arange(size, dtype="int32") + shifts[:, axis, None]
             moved = ops.reshape(ops.clip(moved, 0, size - 1), (-1, *[1] * axis, size))
             index = index[..., None] * size + moved
-        return ops.take(ops.reshape(inputs, (-1, channels)), index, axis=0)
-
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return input_shape
+        return ops.take(ops.reshape(x, (-1, channels)), index, axis=0)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "limits": self.limits, "seed": self.seed}
+        return {**super().get_config(), "limits": self.limits}
 
 
 def our_kind(layer: keras.Layer) -> type[keras.Layer]:

@@ -33,7 +33,7 @@ def _modality(
         return "series", "the rows differ in length"
     if channels_first is not None and not data.sample_rate:
         return "series", "channels_first was given"
-    if data.y.shape[2:] > (1,) and len(data.shape) == 2 and not data.sample_rate:
+    if targets.has_channels(data.y) and len(data.shape) == 2 and not data.sample_rate:
         return "series", "the targets have steps and channels"
     return modalities.infer(data.x, data.sample_rate)
 
@@ -61,7 +61,7 @@ def _draft_for_our_network(
             "`channels_first` is for series of shape `(channels, steps)`. Received: "
             f"{modality} of shape {data.shape}. Move the channels last."
         )
-    if data.y.shape[2:] > (1,) and (modality, task) != ("series", "regression"):
+    if targets.has_channels(data.y) and (modality, task) != ("series", "regression"):
         targets.refuse_shape(labeled.labels)
     draft = Draft(
         reasons,
@@ -138,7 +138,7 @@ def make_plan(
         draft = _draft_for_our_network(
             labeled, unlabeled, asked, augment, channels_first
         )
-    elif labeled.labels.shape[2:] > (1,):
+    elif targets.has_channels(labeled.labels):
         targets.refuse_shape(labeled.labels)
     else:
         draft = own_network.draft_for(model, labeled, unlabeled, asked, augment)

@@ -11,6 +11,8 @@ from scipy import optimize, special
 _SHIFT_PENALTY = 1.0
 _TEMPERATURE_PENALTY = 0.1
 _LEAST_FACTOR = 0.05
+# About the logit of a sure answer. Fits to 0/1 columns of this size need little factor.
+LOGIT_SIZE = 4
 
 
 class Rescaling(NamedTuple):

@@ -14,9 +14,8 @@ from hinton_recipes.models import frontends
 from hinton_recipes.models.from_plan import ReadoutParts
 from hinton_recipes.models.readouts import Readout
 from hinton_recipes.plans import Plan
+from hinton_recipes.training import calibration
 
-# About the logit of a sure answer, so that the temperature is near 1.
-_LOGIT_SIZE = 4
 # Features that hardly vary are scaled as if they had this share of the usual spread.
 _LEAST_SPREAD = 0.1
 # Outputs of random filters that are computed at once, to stay in the processor's cache.
@@ -131,7 +130,7 @@ class Solver:
             spread += _LEAST_SPREAD * spread.mean() + 1e-6
             features = features / spread
         if self._plan.task != "regression":
-            wanted = _LOGIT_SIZE * (wanted - self._plan.targets.mean)
+            wanted = calibration.LOGIT_SIZE * (wanted - self._plan.targets.mean)
         if features.ndim == 3:
             fit = self._shared(readout, features, rows, wanted, folds)
         else:

@@ -13,13 +13,11 @@ from hinton_recipes.data import targets
 from hinton_recipes.data.sources import Source
 from hinton_recipes.models.from_plan import MemberParts
 from hinton_recipes.plans import Plan
-from hinton_recipes.training import ensemble
+from hinton_recipes.training import calibration, ensemble
 
 _PENALTIES = np.logspace(-3, 5, 17)
 # The sample is kept within about this many multiplications.
 _MOST_WORK = 4e8
-# About the logit of a sure answer, so that the temperature is near 1.
-_LOGIT_SIZE = 4
 _ROWS_RANGE = (1000, 10_000)
 
 
@@ -55,7 +53,9 @@ def weights_for(parts: MemberParts, plan: Plan, rows: Source) -> list[np.ndarray
         "float64"
     )
     y = targets.as_matrix(y, plan.task, plan.targets)
-    scaled = (y - plan.targets.mean) / (plan.targets.scale or 1 / _LOGIT_SIZE)
+    scaled = (y - plan.targets.mean) / (
+        plan.targets.scale or 1 / calibration.LOGIT_SIZE
+    )
     by_fold = ensemble.fold_weights(rest, len(x), plan.folds).T
     found = np.stack(
         [

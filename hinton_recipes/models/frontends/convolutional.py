@@ -35,8 +35,7 @@ class Step(NamedTuple):
     dilation: int = 1
 
 
-def shrunk(sizes: Sequence[int], factors: Sequence[int]) -> list[int]:
-    """Returns the sizes after strides, or pooling, by these factors."""
+def _shrunk(sizes: Sequence[int], factors: Sequence[int]) -> list[int]:
     return [math.ceil(n / factor) for n, factor in zip(sizes, factors, strict=True)]
 
 
@@ -97,10 +96,10 @@ class Convolutional(Frontend):
         strides = self.first_strides()
         for index, width in enumerate(n for n in filters for _ in range(convolutions)):
             kernel = [max(5 if len(sizes) == 1 else 3, n + 1) for n in strides]
-            convolved = shrunk(sizes, strides)
+            convolved = _shrunk(sizes, strides)
             is_first = index % convolutions == 0
             window = [2 if is_first and self.pools(n) else 1 for n in convolved]
-            sizes = shrunk(convolved, window)
+            sizes = _shrunk(convolved, window)
             yield Step(width, kernel, strides, convolved, window, sizes)
             strides = [1] * len(sizes)
 
