@@ -3,7 +3,7 @@
 import importlib
 import typing
 
-from hinton_recipes import callbacks, initializers, layers, models
+from hinton_recipes import callbacks, initializers, layers, models, optimizers
 from hinton_recipes.auditing import audit, repair
 from hinton_recipes.models.building import build
 from hinton_recipes.models.encoding_model import class_names
@@ -33,6 +33,7 @@ __all__ = [
     "layers",
     "mc_predict",
     "models",
+    "optimizers",
     "plan",
     "pretrain",
     "repair",

@@ -85,7 +85,9 @@ def verdict(baseline: list[np.ndarray], other: list[np.ndarray]) -> str:
 
 def _ways(alone: Plan, full: Plan) -> dict[str, Plan]:
     ways = {_BASELINE: alone}
-    can_pretrain = alone.model is None or not pretraining_obstacle(alone.model)
+    can_pretrain = not (
+        alone.pretrained or (alone.model and pretraining_obstacle(alone.model))
+    )
     if can_pretrain:
         steps = full.pretrain_steps
         ways["pretraining"] = alone.replace(pretrain=True, pretrain_steps=steps)
@@ -123,6 +125,7 @@ def compare(
     unlabeled: Any = None,
     *,
     model: keras.Model | None = None,
+    backbone: keras.Model | None = None,
     folds: int = 3,
     effort: str = "fast",
     split: str | None = None,
@@ -141,6 +144,7 @@ def compare(
         y: Their labels, unless `x` is a data set.
         unlabeled: The rows in question.
         model: Your own network. Each run trains a copy, from its present weights.
+        backbone: As in `hr.train`. All runs share its features.
         folds: How many parts of the labelled rows are held out in turn.
         effort: Of each run.
         split: With `"ordered"`, each fold trains on earlier rows only.
@@ -156,13 +160,13 @@ def compare(
     """
     _checks.count("folds", folds, minimum=2)
     _checks.verbosity(verbose)
-    planned |= {"effort": effort, "split": split, "model": model}
+    planned |= {"effort": effort, "split": split, "model": model, "backbone": backbone}
     encoding, (labeled, unlabeled, _) = encoded_rows.before_planning(
         (x, y, unlabeled, None), planned, groups
     )
     if unlabeled is None:
         raise ValueError("`compare` needs `unlabeled=` rows. Received: none.")
-    planned["encoding"] = encoding
+    planned |= {"encoding": encoding, "known_features": {}}
     whole = planning.make_plan(labeled, unlabeled, groups=groups, **planned)
     if len(_ways(whole, whole)) == 1:
         raise ValueError(f"No use of unlabelled rows applies to this model.\n{whole}")

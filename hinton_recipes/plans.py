@@ -14,7 +14,8 @@ from hinton_recipes.data.named import Layout
 from hinton_recipes.data.statistics.columns import Bins, Scaling
 from hinton_recipes.data.statistics.forecasts import LinearForecast
 from hinton_recipes.data.targets import Targets
-from hinton_recipes.inspection.network_record import OwnNetwork
+from hinton_recipes.inspection.network_record import OwnNetwork, Pretrained
+from hinton_recipes.layers.pictures import SYMMETRIES
 
 FORMAT_VERSION = 2
 # A plan that leaves all these at their defaults is written as version 1.
@@ -22,6 +23,8 @@ _SINCE_VERSION_2 = (
     *("own_network", "kept", "output_gain", "scale_targets", "encoding"),
     *("target_range", "bins", "members", "folds", "channels_first", "horizon"),
     *("full_scale", "dilated", "shares_channels", "readouts", "network_share"),
+    *("pretrained", "downsampling", "stem", "symmetries", "shift", "cutout"),
+    *("global_pooling", "optimizer", "fine_tuning_steps"),
 )
 
 
@@ -34,7 +37,7 @@ def _frozen(value: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Readouts:
-    """The members of a model for series or sound that are solved in closed form.
+    """The members of a model that are solved in closed form, beside its network.
 
     Each is a linear read-out of one fixed view of the inputs.
 
@@ -59,6 +62,7 @@ _RECORDS = {
     "targets": Targets,
     "forecast": LinearForecast,
     "own_network": OwnNetwork,
+    "pretrained": Pretrained,
     "bins": Bins,
     "readouts": Readouts,
 }
@@ -112,6 +116,7 @@ class NetworkSpec:
     """The layers."""
 
     own_network: OwnNetwork | None = None
+    pretrained: Pretrained | None = None
     forecast: LinearForecast | None = None
     periodic_columns: tuple[int, ...] = ()
     periodic_features: int = 0
@@ -123,6 +128,9 @@ class NetworkSpec:
     readouts: Readouts | None = None
     network_share: float = 1.0
     dilated: bool = False
+    downsampling: int = 1
+    stem: int = 0
+    global_pooling: bool = False
     filters: tuple[int, ...] = ()
     convolutions: int = 1
     units: tuple[int, ...] = (256,) * rules.MIN_HIDDEN_LAYERS
@@ -143,17 +151,22 @@ class TrainingSpec:
     output_gain: float = 1.0
     scale_targets: bool = False
     augment: bool | keras.Layer = False
+    symmetries: tuple[str, ...] = ()
+    shift: float | None = None
+    cutout: float = 0.0
     pretrain: bool = False
     pretrain_steps: int = 1
     corruption: float | None = None
     consistency: float = 0.0
     adversarial_step: float = 0.0
     label_smoothing: float = 0.0
+    optimizer: str = "adam"
     learning_rate: float | None = 1e-3
     batch_size: int = 256
     unlabeled_batch_size: int = 256
     epochs: int = 1
     rows_per_epoch: int = 1
+    fine_tuning_steps: int = 0
     validation_fraction: float = 0.0
     split: str = "shuffled"
     seed: int | None = None
@@ -182,6 +195,7 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         horizon: For windows of a series, how many steps their targets may span.
         own_network: For `model=`, what was found of that network. The attributes
             from here to `max_norm`, but for `augment`, then do not apply.
+        pretrained: For `backbone=`, what was found of that model.
         forecast: For series regression, the linear fit that the network corrects.
         periodic_columns: The columns of a table that get `periodic_features`.
         periodic_features: Learned sums of cosines for each of those.
@@ -191,11 +205,19 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         folds: How many members there are of each kind. Each holds out other rows.
         full_scale: What clips are divided by, if not each by its own peak.
         shares_channels: Whether one network forecasts each channel from its own window.
-        readouts: For series and sound, the closed-form members beside the network.
+        readouts: For series, sound or a backbone, the closed-form members beside the
+            network.
         network_share: The network's weight beside them, before any evidence.
         dilated: Whether a series' later convolutions are dilated, and not pooled.
-        augment: `True` for small shifts, `False`, or a layer of your own, which
-            sees raw inputs with a channel axis, or for audio the log-mel frames.
+        augment: `True` for ours, `False`, or a layer of your own, which sees raw
+            inputs with a channel axis, or for audio the log-mel frames.
+        symmetries: Which of `"mirror"`, `"flip"` and `"turn"` keep a picture's class.
+            With `augment=True`, it trains on them and averages over them.
+        shift: How far that moves a picture, as a share of its size. `None` is 1/14.
+        cutout: The side of the box that it blanks in a picture, likewise.
+        downsampling: Pictures are first shrunk by this factor.
+        stem: The filters of a strided convolution before a picture's stages, or 0.
+        global_pooling: Whether a picture's last feature map is averaged, not flattened.
         filters: Of each convolution stage.
         convolutions: In each stage.
         units: Of each hidden dense layer.
@@ -217,12 +239,15 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         adversarial_step: How far each scaled row is moved, in training, in the
             direction that most weakens its prediction.
         label_smoothing: Used in training only; calibration then undoes it.
+        optimizer: `"adam"`, or `"conv_muon"` for `hr.optimizers.ConvMuon`. The user's
+            network keeps any that it was compiled with.
         learning_rate: The peak rate. For the user's network, `None` leaves it to a
             trial, or to the optimizer's own schedule.
         batch_size: Labelled rows in a step.
         unlabeled_batch_size: Unlabelled rows in a step, for `consistency`.
         epochs: How many times to train for `rows_per_epoch` and then validate.
         rows_per_epoch: Several passes over small data, part of one over large.
+        fine_tuning_steps: Batches for a backbone's upper layers, after the epochs.
         validation_fraction: The share held out, by each member if there are several,
             unless there is `validation_data`.
         split: `"shuffled"`, `"ordered"`, `"groups"`, or `"windows"` for the latest of
@@ -230,10 +255,16 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         seed: Makes building and training repeatable.
         reasons: Why each choice was made, by attribute name.
         model: The user's network. It is no part of `get_config`.
+        backbone: The user's backbone. Likewise.
+        known_features: What the backbone made of the rows so far, for further runs.
     """
 
     reasons: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False)
     model: keras.Model | None = dataclasses.field(default=None, compare=False)
+    backbone: keras.Model | None = dataclasses.field(default=None, compare=False)
+    known_features: dict[bytes, np.ndarray] = dataclasses.field(
+        default_factory=dict, compare=False
+    )
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -250,7 +281,16 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         else:
             can_shift = self.modality != "table"
             _checks.widths("units", self.units, 1)
-            _checks.widths("filters", self.filters, can_shift)
+            _checks.widths("filters", self.filters, can_shift and not self.pretrained)
+        self._check_pictures()
+        _checks.one_of("optimizer", self.optimizer, ("adam", "conv_muon"))
+        _checks.count("fine_tuning_steps", self.fine_tuning_steps, minimum=0)
+        if self.pretrained and (self.pretrain or not self.readouts):
+            raise ValueError(
+                "A plan with a backbone needs its `readouts`, and cannot `pretrain`."
+            )
+        if self.fine_tuning_steps and not self.pretrained:
+            raise ValueError("`fine_tuning_steps` is for a plan with `backbone=`.")
         if self.learning_rate is not None or not own:
             _checks.number("learning_rate", self.learning_rate, zero=bool(own))
         _checks.count("periodic_features", self.periodic_features, minimum=0)
@@ -270,10 +310,8 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         _checks.number("output_gain", self.output_gain)
         if self.readouts is not None:
             _checks.number("network_share", self.network_share, zero=False, below=1)
-            if not isinstance(self.readouts, Readouts) or self.modality not in (
-                "series",
-                "audio",
-            ):
+            has_views = self.pretrained or self.modality in ("series", "audio")
+            if not (isinstance(self.readouts, Readouts) and has_views):
                 raise ValueError(
                     "`readouts` is for series and audio, and must be `None` or a "
                     f"`Readouts`. Received: {self.readouts}."
@@ -292,6 +330,25 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
             )
         if own and own.noisy_input is None and self.adversarial_step:
             raise ValueError("`adversarial_step` cannot move ids or text.")
+
+    def _check_pictures(self) -> None:
+        _checks.count("downsampling", self.downsampling)
+        _checks.count("stem", self.stem, minimum=0)
+        _checks.number("shift", self.shift or 0, below=1)
+        _checks.number("cutout", self.cutout, below=1)
+        is_square = self.input_shape[:1] == self.input_shape[1:2]
+        possible = [name for name in SYMMETRIES if is_square or name != "turn"]
+        for name in self.symmetries:
+            _checks.one_of("Each of `symmetries`", name, possible)
+        ours = ("downsampling", "stem", "global_pooling", "shift", "cutout")
+        unused: tuple[str, ...] = ours if self.pretrained else ()
+        if self.modality != "image" or self.own_network:
+            unused = (*ours, "symmetries")
+        for name in unused:
+            if getattr(self, name) != getattr(Plan, name):
+                raise ValueError(
+                    f"`{name}` is for a network that we build for pictures."
+                )
 
     def _check_members(self) -> None:
         kinds = [kind for kind in self.members if isinstance(kind, Member)]
@@ -314,6 +371,11 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         return self.encoding.categories if self.encoding else ()
 
     @property
+    def used_symmetries(self) -> tuple[str, ...]:
+        """The symmetries that the model is trained on and averages over."""
+        return self.symmetries if self.augment is True else ()
+
+    @property
     def networks(self) -> int:
         """How many networks the model holds."""
         return self.folds * sum(not kind.is_linear for kind in self.members) or 1
@@ -326,6 +388,7 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         described = {"task", "modality", "effort", "sample_rate"}
         described |= {"input_shape", "input_layout", "own_network", "kept", "model"}
         described |= {"scale_targets", "encoding", "channels_first", "shares_channels"}
+        described |= {"pretrained", "backbone", "known_features"}
         if self.own_network and (fixed := set(changes) & _NETWORK_FIELDS):
             raise ValueError(
                 f"This plan is for your own network, so {sorted(fixed)} cannot be "
@@ -349,25 +412,35 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
             ]
         return dataclasses.replace(self, **changes, reasons=reasons)
 
-    def for_model(self, model: keras.Model | None) -> "Plan":
-        """Returns this plan with `model` as its network, or refuses the pair."""
-        model = self.model if model is None else model
-        if self.own_network is None and model is None:
-            return self
-        if self.own_network is None or model is None:
-            raise ValueError("Pass the same `model=` here and to `hr.plan`.")
-        _checks.model(model)
-        if model.built and model.count_params() != self.own_network.parameters:
-            raise ValueError(
-                f"The plan was made for a network of {self.own_network}. Received: one "
-                f"of {model.count_params():,}. Call `hr.plan` again."
-            )
-        return dataclasses.replace(self, model=model)
+    def for_model(
+        self, model: keras.Model | None, backbone: keras.Model | None = None
+    ) -> "Plan":
+        """Returns this plan with the user's network or backbone, or refuses it."""
+        plan = self
+        for name, given, record in (
+            ("model", model, self.own_network),
+            ("backbone", backbone, self.pretrained),
+        ):
+            theirs = getattr(self, name) if given is None else given
+            if (theirs is None) != (record is None):
+                raise ValueError(f"Pass the same `{name}=` here and to `hr.plan`.")
+            if theirs is None or record is None:
+                continue
+            _checks.model(theirs)
+            if theirs.built and theirs.count_params() != record.parameters:
+                raise ValueError(
+                    f"The plan was made for a network of {record}. Received: one "
+                    f"of {theirs.count_params():,}. Call `hr.plan` again."
+                )
+            if theirs is not getattr(self, name):
+                changes: dict[str, Any] = {name: theirs, "known_features": {}}
+                plan = dataclasses.replace(plan, **changes)
+        return plan
 
     def get_config(self) -> dict[str, Any]:
         """Returns the plan as a dict that `json` can write."""
         config = {"format_version": FORMAT_VERSION, **vars(self)}
-        del config["model"]
+        del config["model"], config["backbone"], config["known_features"]
         for name in _RECORDS:
             config[name] = config[name] and vars(config[name]).copy()
         config["members"] = [vars(kind).copy() for kind in self.members]
@@ -382,6 +455,8 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
             del config["targets"]["shape"]
         if isinstance(self.augment, keras.Layer):
             config["augment"] = keras.saving.serialize_keras_object(self.augment)
+            if weights := [array.tolist() for array in self.augment.get_weights()]:
+                config |= {"augment_weights": weights, "format_version": FORMAT_VERSION}
         return tree.map_structure(lambda value: value, config)
 
     @classmethod
@@ -404,6 +479,8 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
             fields["encoding"] = Encoding.from_json(fields["encoding"])
         if isinstance(fields["augment"], Mapping):
             fields["augment"] = keras.saving.deserialize_keras_object(fields["augment"])
+        if weights := fields.pop("augment_weights", None):
+            fields["augment"].set_weights(list(map(np.array, weights)))
         return cls(**fields)
 
     def __repr__(self) -> str:
@@ -411,7 +488,8 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         for name, value in vars(self).items():
             if self.reasons.get(name):
                 shown = value.name if isinstance(value, keras.Layer) else str(value)
-                shown = ", ".join(value) or "nothing" if name == "kept" else shown
+                are_words = name in ("kept", "symmetries")
+                shown = ", ".join(value) or "nothing" if are_words else shown
                 shown = f"{len(value)} kinds" if name == "members" else shown
                 lines.append(f"  {name:<21}{shown:<17} {self.reasons[name]}")
         return "\n".join(lines)

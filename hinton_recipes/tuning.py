@@ -100,6 +100,8 @@ class RecipeHyperModel(keras_tuner.HyperModel):
             copy, from its present weights. The space is then `learning_rate`,
             `batch_size` and whichever apply of `label_smoothing`, `augment`,
             `pretrain`, `corruption` and `consistency`.
+        backbone: Your backbone, if the plan was made for it. The trials share its
+            features, and the space has no `pretrain`.
         loss: As in `hr.train`.
         metrics: As in `hr.train`. An objective that Keras knows by name, such as
             `"val_auc"`, need not be listed.
@@ -120,13 +122,15 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         plan: Plan,
         *,
         model: keras.Model | None = None,
+        backbone: keras.Model | None = None,
         loss: Any = None,
         metrics: Sequence[Any] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         check_plan(plan)
-        self.plan, self.loss, self.metrics = plan.for_model(model), loss, metrics
+        self.plan = plan.for_model(model, backbone)
+        self.loss, self.metrics = loss, metrics
         self._latest: tuple[ModelParts, Objective] | None = None
 
     def get_plan(self, hp: keras_tuner.HyperParameters) -> Plan:
@@ -139,7 +143,7 @@ class RecipeHyperModel(keras_tuner.HyperModel):
                 plan.model
             )
         else:
-            others, can_pretrain = _dropout_space(plan), True
+            others, can_pretrain = _dropout_space(plan), not plan.pretrained
         if rate := plan.learning_rate:
             others["learning_rate"] = (rate / 2, rate * 2, rate * 4)
         if plan.num_unlabeled and plan.task == "classification":

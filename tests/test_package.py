@@ -13,7 +13,7 @@ import hinton_recipes as hr
 ROOT = pathlib.Path(hr.__file__).parent
 TIERS = [
     "_checks _optimizers _seeds backend rules tables",
-    "data distribute layers objectives schedules",
+    "data distribute layers objectives optimizers schedules",
     "initializers inspection plans",
     "auditing models monte_carlo pretraining",
     "callbacks planning",

@@ -48,10 +48,10 @@ def test_silence_is_finite(speech):
 
 
 def test_log_mel_features_are_not_recomputed_each_epoch(monkeypatch):
-    rows, parts = [], hr.models.from_plan.PlannedParts
-    compute = parts.fixed_prefix
+    rows, parts = [], hr.models.planned_parts.PlannedParts
+    prefix = parts.prefix
     monkeypatch.setattr(
-        parts, "fixed_prefix", lambda self, x: rows.append(len(x)) or compute(self, x)
+        parts, "prefix", lambda self: lambda x: rows.append(len(x)) or prefix(self)(x)
     )
 
     quick(*tones(), planned={"sample_rate": 8000}, changes={"rows_per_epoch": 128})

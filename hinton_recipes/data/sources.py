@@ -122,15 +122,18 @@ class Source(abc.ABC):
         """Yields full, shuffled batches without end, reshuffling at each pass."""
         return rebatch(self.shuffled(np.random.default_rng(seed)), batch_size)
 
-    def map(self, function: Callable[[Any], Any], reads: float = np.inf) -> "Source":
+    def map(
+        self, function: Callable[[Any], Any], reads: float = np.inf, room: int = 0
+    ) -> "Source":
         """Returns these rows with `function` applied to `x`.
 
-        The results are stored if they fit in `storable_bytes` and more than one
-        pass of `reads` is coming. If not, they are computed as they are read.
+        The results are stored if they fit in `storable_bytes` or in `room`, and more
+        than one pass of `reads` is coming. If not, they are computed as they are read.
         """
         mapped = Mapped(self, function)
         size = row_bytes(mapped.first) * self.num_rows
-        if size > self.storable_bytes or reads <= self.num_rows:
+        room = self.storable_bytes and max(self.storable_bytes, room)
+        if size > room or reads <= self.num_rows:
             return mapped
         stored = tree.map_structure(
             lambda a: np.empty((self.num_rows, *a.shape[1:]), a.dtype), mapped.first

@@ -6,7 +6,7 @@ sees through nesting and leaves the model as it was.
 """
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import keras
@@ -197,6 +197,18 @@ class Graph:
             else:
                 inputs.append(tensor)
         return [call for call in self.calls if call in needed], inputs
+
+    def downstream(self, starts: Collection[Any], reads: Any = any) -> list[Call]:
+        """Returns the calls of these layers, and those that read from them.
+
+        With `reads=all`, it leaves out calls that also read from elsewhere.
+        """
+        calls, reached = [], set()
+        for call in self.calls:
+            if call.layer in starts or reads(id(x) in reached for x in call.inputs):
+                calls.append(call)
+                reached |= set(map(id, _tensors(call.output)))
+        return calls
 
     def run(
         self,

@@ -13,6 +13,7 @@ from keras import KerasTensor
 
 from hinton_recipes import rules
 from hinton_recipes.inspection.graph import Call, Graph, activation_name, has_kernel
+from hinton_recipes.layers import Reorient
 
 NORMALIZATIONS = (
     keras.layers.BatchNormalization,
@@ -121,10 +122,14 @@ def _inner_calls(graph: Graph) -> list[Call]:
     """Returns the calls that feed a layer with a kernel, and give no model output."""
     fed = [call.inputs for call in graph.calls if has_kernel(call.layer)]
     outputs = set(map(id, keras.tree.flatten(graph.output)))
+    # A mirrored picture goes through the same layers again.
+    views = [call.layer for call in graph.calls if isinstance(call.layer, Reorient)]
+    repeats = set(graph.downstream(views, all))
     return [
         call
         for call in graph.upstream(fed)[0]
         if (has_kernel(call.layer) or _only_activates(call.layer))
+        and call not in repeats
         and id(block_of(graph, call).output) not in outputs
     ]
 

@@ -82,8 +82,11 @@ def read(
     model: keras.Model, x: Any, y: Any = None, *args: Any, **kwargs: Any
 ) -> Source:
     """Returns `x` as `model` takes it. The other arguments are `reading.read`'s."""
-    x, y = encoding.of(model).rows((x, y))
-    args = (y, *args)
+    return read_encoded(model, *encoding.of(model).rows((x, y)), *args, **kwargs)
+
+
+def read_encoded(model: keras.Model, x: Any, *args: Any, **kwargs: Any) -> Source:
+    """Likewise, for rows that need no more of the model's encoding."""
     if isinstance(x, Source) and kwargs.get("labeled") is False:
         x = Mapped(x, lambda rows: rows[:1], whole_rows=True)
     if not has_graph(model):

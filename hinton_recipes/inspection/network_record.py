@@ -1,7 +1,7 @@
-"""What a plan holds of the user's network."""
+"""What a plan holds of the user's network, or of their backbone."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
 import keras
 from keras import tree
@@ -10,25 +10,19 @@ from hinton_recipes.inspection import graph
 
 
 @dataclasses.dataclass(frozen=True)
-class OwnNetwork:
-    """What planning found out about the user's network.
+class NetworkRecord:
+    """What is known of any model that the user brings.
 
     Attributes:
         parameters: How many it has.
         inputs: Each one's key in a dict or `None`, its shape and its dtype.
-        activation: Of its output.
-        noisy_input: The position of the input that is augmented and moved, if any.
-        shifts: How far `augment=True` moves that input along each spatial axis.
     """
 
     parameters: int
     inputs: tuple[tuple[str | None, tuple[int | None, ...], str], ...]
-    activation: str
-    noisy_input: int | None
-    shifts: tuple[int, ...]
 
     @classmethod
-    def of(cls, model: keras.Model, inputs: Any, *found: Any) -> "OwnNetwork":
+    def of(cls, model: keras.Model, inputs: Any, *found: Any) -> Self:
         tensors = tree.flatten(inputs)
         keys = sorted(inputs) if isinstance(inputs, dict) else [None] * len(tensors)
         described = [
@@ -48,3 +42,29 @@ class OwnNetwork:
 
     def __str__(self) -> str:
         return f"{self.parameters:,} weights"
+
+
+@dataclasses.dataclass(frozen=True)
+class OwnNetwork(NetworkRecord):
+    """What planning found out about the user's network.
+
+    Attributes:
+        activation: Of its output.
+        noisy_input: The position of the input that is augmented and moved, if any.
+        shifts: How far `augment=True` moves that input along each spatial axis.
+    """
+
+    activation: str
+    noisy_input: int | None
+    shifts: tuple[int, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Pretrained(NetworkRecord):
+    """What planning found out about the user's backbone.
+
+    Attributes:
+        features: How many are read from it.
+    """
+
+    features: int

@@ -16,6 +16,7 @@ from hinton_recipes.layers.general import (
     Standardize,
     our_kind,
 )
+from hinton_recipes.layers.pictures import Cutout, RandomOrientation, Reorient
 from hinton_recipes.layers.random_filters import RandomFilters
 from hinton_recipes.layers.series import FillGaps, RandomWarp, RecentSteps, ScaleWindows
 from hinton_recipes.layers.sound import LogMel, MixAndMask, RandomExcerpt
@@ -24,6 +25,7 @@ __all__ = [
     "GAIN_PACE",
     "MOMENTUM",
     "BatchNormalization",
+    "Cutout",
     "Dropout",
     "FillGaps",
     "GlobalMaxPooling1D",
@@ -33,9 +35,11 @@ __all__ = [
     "PeriodicFeatures",
     "RandomExcerpt",
     "RandomFilters",
+    "RandomOrientation",
     "RandomShift",
     "RandomWarp",
     "RecentSteps",
+    "Reorient",
     "ScaleWindows",
     "Shape",
     "Standardize",

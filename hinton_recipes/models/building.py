@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 
-from hinton_recipes import _optimizers
+from hinton_recipes import _optimizers, optimizers
 from hinton_recipes.inspection import compiled
 from hinton_recipes.models import compiling, copying, from_plan
 from hinton_recipes.models.compiling import Objective
@@ -33,7 +33,10 @@ def compiled_parts(
     else:
         parts = from_plan.network(plan)
     # The optimizer is left unbuilt, so that users can still freeze layers.
-    optimizer = _optimizers.make(plan.learning_rate, compiled.optimizer_of(theirs))
+    like = compiled.optimizer_of(theirs)
+    if like is None and plan.optimizer == "conv_muon":
+        like = optimizers.ConvMuon(keep_norm=not plan.own_network)
+    optimizer = _optimizers.make(plan.learning_rate, like)
     options = objective.compile_arguments | compiled.execution_options(theirs)
     parts.model.compile(optimizer, **options)
     return parts, objective
@@ -44,7 +47,8 @@ def build(
 ) -> keras.Model:
     """Returns the compiled, untrained model of `plan`. It takes raw inputs.
 
-    For a plan made with `model=`, it holds a copy of that network, weights included.
+    For a plan made with `model=`, it holds a copy of that network, weights included,
+    and for one made with `backbone=`, a frozen copy of that.
 
     Args:
         plan: From `hr.plan`.

@@ -100,3 +100,13 @@ def copy_of(model: keras.Model, inputs: Any) -> keras.Model:
         copy(inputs)
     copier.copy_weights()
     return copy
+
+
+def copy_of_layer(layer: keras.Layer) -> keras.Layer:
+    """Returns a copy of the user's layer, so that a plan's models share no state."""
+    copier = Copier()
+    copy = copier.copy(layer)
+    if layer.weights and not copy.built:
+        copy.build_from_config(layer.get_build_config())
+    copier.copy_weights()
+    return copy

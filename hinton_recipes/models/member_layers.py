@@ -195,6 +195,11 @@ class Mixture(keras.layers.Layer):
         """Returns what the layer would give for each member alone."""
         return self._linked(inputs) + self.shift
 
+    def rescale(self, factor: float, shift: np.ndarray) -> None:
+        """Multiplies the outputs, and then shifts them."""
+        self.shares.assign(self.shares.numpy() * factor)
+        self.shift.assign(self.shift.numpy() * factor + shift)
+
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         x = ops.reshape(
             self._linked(inputs),
@@ -215,3 +220,15 @@ class Mixture(keras.layers.Layer):
             "variation": list(self.variation),
             "seed": self.dropout.seed,
         }
+
+
+def mixed(
+    each: list[keras.KerasTensor], shares: list[float], seed: int
+) -> tuple[Mixture, keras.KerasTensor]:
+    """Returns the layer that weighs the outputs of separate members, and its own."""
+    size = each[0].shape[-1]
+    x = keras.layers.Concatenate(dtype="float32", name="members")(each)
+    x = keras.layers.Reshape((len(each), size), dtype="float32", name="by_member")(x)
+    links = [False] * len(each)
+    mixture = Mixture(shares, [0.0] * size, links, seed=seed, name="mixture")
+    return mixture, mixture(x)

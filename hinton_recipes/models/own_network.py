@@ -18,7 +18,7 @@ from hinton_recipes.backend import Tensor
 from hinton_recipes.inspection import output_layer
 from hinton_recipes.inspection.graph import all_layers, graph_of
 from hinton_recipes.inspection.training_state import is_trained
-from hinton_recipes.models import output_head, stacks
+from hinton_recipes.models import copying, output_head, stacks
 from hinton_recipes.models.encoding_model import with_encoding
 from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.plans import Plan
@@ -41,7 +41,7 @@ class OwnParts(ModelParts):
         self.noise_scale = np.array(plan.scaling.scale, "float32")
         self._output_gain = plan.output_gain
         if isinstance(plan.augment, keras.Layer):
-            self.helpers = [stacks.own_augmentation(plan.augment)]
+            self.helpers = [copying.copy_of_layer(plan.augment)]
         elif plan.augment:
             self.helpers = [layers.RandomShift(self._own.shifts, Seeds(plan.seed)())]
         graph = graph_of(network, self._inputs)

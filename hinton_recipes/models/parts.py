@@ -2,7 +2,7 @@
 
 import abc
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -15,18 +15,20 @@ from hinton_recipes.data.sources import Source
 class ModelParts(abc.ABC):
     """A model, cut where training needs to reach into it.
 
-    A step runs `fixed_prefix`, `before_noise`, `outputs` and `predictions` in turn.
+    A step runs `prefix`, `before_noise`, `outputs` and `predictions` in turn.
     Noise and adversarial moves are added after the second.
 
     Attributes:
         model: The whole: from raw inputs to probabilities or predictions.
-        stores_prefix: Whether `fixed_prefix` is worth computing once a row.
+        stores_prefix: Whether `prefix` is worth computing once a row.
+        storable_bytes: How much of its outputs may be stored, if more than is usual.
         noise_scale: The size of each column or channel where noise is added.
         helpers: Layers that training runs, and that are no part of `model`.
     """
 
     model: keras.Model
     stores_prefix = False
+    storable_bytes = 0
     noise_scale: Any = 1.0
     helpers: Sequence[keras.Layer] = ()
 
@@ -42,9 +44,9 @@ class ModelParts(abc.ABC):
         """Returns a run's rows in the structure that `model` takes."""
         return rows
 
-    def fixed_prefix(self, x: Any) -> Tensor:
-        """Returns the features of a run's rows, which training never changes."""
-        return x
+    def prefix(self) -> Callable[[Any], Any]:
+        """Returns the function from a run's rows to features that do not change."""
+        return lambda x: x
 
     @abc.abstractmethod
     def before_noise(self, features: Any, training: bool) -> Tensor:
@@ -53,6 +55,14 @@ class ModelParts(abc.ABC):
     @abc.abstractmethod
     def outputs(self, x: Tensor, features: Any, training: bool) -> Tensor:
         """Returns the network's outputs, given the result of `before_noise`."""
+
+    def final_outputs(self, x: Tensor, features: Any) -> Tensor:
+        """Returns `outputs` as the finished model has them, which may take longer."""
+        return self.outputs(x, features, training=False)
+
+    def plainer_weights(self) -> list[np.ndarray] | None:
+        """Returns any weights under which `final_outputs` is just `outputs`."""
+        return None
 
     def joint_outputs(
         self, x: Tensor, moved: Tensor, features: Any, count: Any

@@ -8,7 +8,6 @@ from keras import KerasTensor
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.models.frontends import Frontend
 from hinton_recipes.models.frontends.base import View
-from hinton_recipes.models.member_layers import Mixture
 from hinton_recipes.plans import Plan
 
 
@@ -49,20 +48,3 @@ def of(
         )
         found.append(Readout(name, view, layer, view.finish(layer(view.features))))
     return found
-
-
-def averaged(
-    network: KerasTensor, readouts: list[Readout], seed: int
-) -> tuple[Mixture, KerasTensor]:
-    """Returns the layer that weighs the members, and its outputs.
-
-    The network has all the weight until the read-outs are solved.
-    """
-    each, size = [network, *(one.outputs for one in readouts)], network.shape[-1]
-    x = keras.layers.Concatenate(dtype="float32", name="members")(each)
-    x = keras.layers.Reshape((len(each), size), dtype="float32", name="by_member")(x)
-    shares = [1.0] + [0.0] * len(readouts)
-    mixture = Mixture(
-        shares, [0.0] * size, [False] * len(each), seed=seed, name="mixture"
-    )
-    return mixture, mixture(x)

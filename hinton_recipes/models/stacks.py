@@ -91,8 +91,3 @@ def rescale(layer: keras.layers.Dense, factor: Any, shift: Any) -> None:
     """Multiplies and then shifts what `layer` gives before its activation."""
     kernel, bias = layer.get_weights()
     layer.set_weights([kernel * factor, bias * factor + shift])
-
-
-def own_augmentation(layer: keras.Layer) -> keras.Layer:
-    """Returns a copy of the user's layer, so that a plan's models share no state."""
-    return type(layer).from_config(layer.get_config())

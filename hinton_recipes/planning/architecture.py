@@ -33,7 +33,8 @@ def reason_for_units(draft: Draft, wanted: int) -> str:
     return "ReLUs, with ten or more parameters an example"
 
 
-def _choose_units(draft: Draft, least: int, depth: int) -> None:
+def choose_units(draft: Draft, least: int, depth: int) -> None:
+    """Chooses `depth` dense layers, each at least so wide."""
     wanted = rules.min_parameters(draft.num_examples, draft.effort)
     inputs, outputs = dense_inputs(draft), frontends.of(draft).num_outputs(draft)
     width = max(least, stacks.width_for(wanted, inputs, outputs, depth))
@@ -57,7 +58,7 @@ def _table(draft: Draft, data: Description) -> None:
     limits = defaults.EFFORTS["standard"] if data.has_few_labels else draft.limits
     is_plain = is_wide and not draft.periodic_features
     width = limits.wide_table_units if is_plain else limits.table_units
-    _choose_units(draft, width, rules.MIN_HIDDEN_LAYERS)
+    choose_units(draft, width, rules.MIN_HIDDEN_LAYERS)
 
 
 def _dilated_filters(draft: Draft, first: int) -> tuple[int, ...]:
@@ -65,6 +66,13 @@ def _dilated_filters(draft: Draft, first: int) -> tuple[int, ...]:
     width = np.interp(math.log(draft.num_examples), rows, defaults.SERIES_FILTERS_RANGE)
     width *= first / defaults.FRONTEND_SIZES_1D[0][0]
     return (8 * round(width / 8),) * defaults.SERIES_STAGES
+
+
+def enough_rows(draft: Draft, data: Description) -> float:
+    """Returns the rows that a run must afford, or else its frontend is too large."""
+    rows = draft.num_examples + data.num_unlabeled
+    enough = min(draft.limits.least_passes * rows, draft.limits.least_rows)
+    return enough * (defaults.UNLABELED_ROW_COST if data.num_unlabeled else 1)
 
 
 def _convolutions(draft: Draft, data: Description, budget: float) -> None:
@@ -76,9 +84,7 @@ def _convolutions(draft: Draft, data: Description, budget: float) -> None:
         draft.choose(reason, forecast=forecast)
     elif type(frontend) is frontends.Series:
         draft.choose("so that the last convolution sees the whole series", dilated=True)
-    rows = draft.num_examples + data.num_unlabeled
-    enough = min(draft.limits.least_passes * rows, draft.limits.least_rows)
-    enough *= defaults.UNLABELED_ROW_COST if data.num_unlabeled else 1
+    enough = enough_rows(draft, data)
     is_1d = len(frontend.grid_shape) == 2
     for first, convolutions in (
         defaults.FRONTEND_SIZES_1D if is_1d else defaults.FRONTEND_SIZES
@@ -91,7 +97,7 @@ def _convolutions(draft: Draft, data: Description, budget: float) -> None:
         draft.choose("convolutions first, sized to the effort", filters=filters)
         draft.choose("in each stage", convolutions=convolutions)
         depth = max(1, rules.MIN_HIDDEN_LAYERS - len(filters) * convolutions)
-        _choose_units(draft, defaults.FRONTEND_UNITS, depth)
+        choose_units(draft, defaults.FRONTEND_UNITS, depth)
         shortfall = defaults.SMALLEST_FRONTEND_SHORTFALL if convolutions == 1 else 1
         if budget / flops_per_row(draft) >= enough / shortfall:
             break
@@ -103,4 +109,3 @@ def choose(draft: Draft, data: Description, budget: float) -> None:
         _convolutions(draft, data, budget)
     else:
         _table(draft, data)
-    draft.choose("layers that read ReLUs start from HePositive", positive_weights=True)

@@ -71,7 +71,16 @@ TELLING_LABELS = 50
 # From this many columns on, a table is wide enough without added features.
 WIDE_COLUMNS = 200
 PERIODIC_FEATURES = 4
-# The first stage's filters and the convolutions in a stage, largest first.
+# For pictures, the longest side that is kept and the last stage's filters.
+PICTURE_SIZES = (
+    *((128, 384), (128, 256), (96, 192), (96, 128)),
+    *((48, 128), (48, 96), (32, 64)),
+)
+# Stages are added until the last one leaves about this many positions a side.
+LAST_SIDE = 6
+# The fewest rows that a run on pictures can learn from.
+PICTURE_LEAST_ROWS = 5000
+# For video and sound, the first stage's filters and the convolutions in a stage.
 FRONTEND_SIZES = ((64, 2), (48, 2), (32, 2), (32, 1), (16, 1))
 # One spatial axis gains nothing from the larger ones.
 FRONTEND_SIZES_1D = FRONTEND_SIZES[-2:]
@@ -92,15 +101,20 @@ SCARCE_LABELS_INPUT_DROPOUT = 0.2
 INPUT_DROPOUT_COLUMNS_RANGE = (20, 50)
 # From columns without stand-ins to redundant ones.
 TABLE_DROPOUT_RANGE = (0.25, 0.1)
-FRONTEND_REGRESSION_DROPOUT = 0.1
+FRONTEND_DROPOUT = 0.1
 # Series and sound are augmented so strongly that they need little.
 SEQUENCE_DROPOUT = 0.15
 FORECAST_DROPOUT = 0.25
-# The three after it go from few labelled rows to many.
+# The two after it go from few labelled rows to many.
 FRONTEND_ROWS_RANGE = (1000, 50_000)
-FRONTEND_INPUT_DROPOUT_RANGE = (0.5, 0.2)
-FRONTEND_DROPOUT_RANGE = (0.3, 0.1)
-FRONTEND_SMOOTHING_RANGE = (0.3, 0.1)
+FRONTEND_INPUT_DROPOUT_RANGE = (0.35, 0.2)
+FRONTEND_SMOOTHING_RANGE = (0.2, 0.1)
+
+# Pictures. Each change goes from none to this size, over this range of passes.
+SHIFT_BY_PASSES = ((3, 40), 0.1)
+CUTOUT_BY_PASSES = ((10, 50), 0.4)
+SYMMETRY_TEST_ROWS = 1000
+SYMMETRY_TEST_SIDE = 32
 
 # Unlabelled rows and adversarial training.
 CONSISTENCY = 2.0
@@ -128,9 +142,13 @@ FEWEST_ROWS = 300
 # Where classes overlap, further passes only memorize the few labels.
 OVERLAP_PASSES = 20
 UNLABELED_PASS_SHARE = 0.5
+# Convolutions over three axes take longer than their arithmetic suggests.
+VIDEO_BUDGET_SHARE = 0.25
 AUDIO_PASS_SHARE = 0.5
 FORECAST_PASS_SHARE = 0.2
 WANTED_STEPS = 2000
+# Orthogonalized steps go further, and each costs as much as several rows do.
+MUON_WANTED_STEPS = 1000
 LEAST_BATCH = 32
 TABLE_BATCH = 256
 CONVOLUTION_BATCH = 128
@@ -228,6 +246,37 @@ LOUDNESS_TEST_CLIPS = 300
 LOUDNESS_LEAST_CLIPS = 10
 # The share of the targets' variance that loudness must explain beyond the spectrum.
 LOUDNESS_GAIN = 0.03
+
+
+# A backbone.
+class BackboneEffort(NamedTuple):
+    """What one level of effort buys on a backbone.
+
+    Attributes:
+        passes: Of the head, over the stored features.
+        mirrors: Whether mirrored pictures may go through the backbone too.
+        fine_tuning_passes: Of its upper layers.
+    """
+
+    passes: int
+    mirrors: bool
+    fine_tuning_passes: int
+
+
+BACKBONE_EFFORTS = {
+    "fast": BackboneEffort(20, False, 0),
+    "standard": BackboneEffort(40, True, 2),
+    "best": BackboneEffort(80, True, 6),
+}
+# Past this many rows, the passes fall with the root of the rows.
+BACKBONE_ROWS = 2000
+BACKBONE_INPUT_DROPOUT = 0.6
+BACKBONE_DROPOUT = 0.4
+BACKBONE_RATE = 2e-3
+# Without consistency training, and with it.
+BACKBONE_NETWORK_SHARES = (0.3, 0.8)
+FINE_TUNING_RATE = 1e-4
+FINE_TUNING_LEAST_ROWS = 200
 
 # Held-out rows.
 LEAST_ROWS_TO_SPLIT = 50

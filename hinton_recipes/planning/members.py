@@ -101,7 +101,6 @@ def _choose_units(draft: Draft, networks: int) -> None:
     width = stacks.width_for(wanted / networks, inputs, outputs, depth)
     width = max(width, defaults.MEMBER_EFFORTS[draft.effort].units)
     draft.choose(architecture.reason_for_units(draft, wanted), units=(width,) * depth)
-    draft.choose("layers that read ReLUs start from HePositive", positive_weights=True)
 
 
 def _choose_schedule(draft: Draft, data: Description, networks: int) -> None:

@@ -15,10 +15,12 @@ from hinton_recipes.planning import (
     architecture,
     members,
     own_network,
+    pictures,
     regularization,
     scheduling,
     sequences,
 )
+from hinton_recipes.planning import backbone as backbones
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
 from hinton_recipes.plans import Plan
@@ -36,6 +38,22 @@ def _modality(
     if targets.has_channels(data.y) and len(data.shape) == 2 and not data.sample_rate:
         return "series", "the targets have steps and channels"
     return modalities.infer(data.x, data.sample_rate)
+
+
+def _choose_one_network(draft: Draft, data: Description, augment: Any) -> None:
+    are_pictures = draft.modality == "image"
+    are_changed = (
+        are_pictures and augment in (None, True) and draft.task != "regression"
+    )
+    if are_changed:
+        pictures.choose_symmetries(draft, data)
+    choose_layers = pictures.choose_layers if are_pictures else architecture.choose
+    choose_layers(draft, data, scheduling.budget(draft, data))
+    regularization.choose(draft, data)
+    sequences.choose_readouts(draft, data)
+    scheduling.choose(draft, data)
+    if are_changed:
+        pictures.choose_strength(draft)
 
 
 def _draft_for_our_network(
@@ -84,10 +102,8 @@ def _draft_for_our_network(
     if members.suit(draft, data):
         members.choose(draft, data)
     else:
-        architecture.choose(draft, data, scheduling.budget(draft, data))
-        regularization.choose(draft, data)
-        sequences.choose_readouts(draft, data)
-        scheduling.choose(draft, data)
+        _choose_one_network(draft, data, augment)
+    draft.choose("layers that read ReLUs start from HePositive", positive_weights=True)
     if augment is not None:
         draft.choose("as asked", augment=augment)
     return draft
@@ -98,6 +114,8 @@ def make_plan(
     unlabeled: Source | None = None,
     *,
     model: keras.Model | None = None,
+    backbone: keras.Model | None = None,
+    known_features: dict[bytes, Any] | None = None,
     task: str | None = None,
     modality: str | None = None,
     sample_rate: int | None = None,
@@ -118,9 +136,11 @@ def make_plan(
     _checks.one_of("modality", modality, (None, *_checks.MODALITIES))
     _checks.one_of("split", split, (None, "shuffled", "ordered"))
     _checks.one_of("channels_first", channels_first, (None, True, False))
-    if model is not None and channels_first is not None:
+    is_ours = model is None and backbone is None
+    if not is_ours and channels_first is not None:
         raise ValueError(
-            "Leave out `channels_first`: `model=` gets its inputs as they are."
+            "Leave out `channels_first`: `model=` and `backbone=` get their inputs as "
+            "they are."
         )
     if modality or sample_rate is not None:
         modalities.check_sample_rate(modality or "audio", sample_rate)
@@ -134,12 +154,18 @@ def make_plan(
         "effort": effort,
     }
     asked |= {"sample_rate": sample_rate, "seed": seed, "encoding": encoding or None}
-    if model is None:
+    if is_ours:
         draft = _draft_for_our_network(
             labeled, unlabeled, asked, augment, channels_first
         )
     elif targets.has_channels(labeled.labels):
         targets.refuse_shape(labeled.labels)
+    elif backbone is not None:
+        asked |= {
+            "backbone": backbone,
+            "known_features": {} if known_features is None else known_features,
+        }
+        draft = backbones.draft_for(labeled, unlabeled, asked, augment)
     else:
         draft = own_network.draft_for(model, labeled, unlabeled, asked, augment)
     if implied:
@@ -153,4 +179,4 @@ def make_plan(
     planned = draft.finish()
     if replicas.several_workers():  # Each may have sampled other rows of a stream.
         planned = Plan.from_config(replicas.from_chief(planned.get_config()))
-    return planned.for_model(model)
+    return planned.for_model(model, backbone)

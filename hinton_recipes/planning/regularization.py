@@ -86,7 +86,7 @@ def _table(draft: Draft, data: Description) -> None:
 def _convolutions(draft: Draft) -> None:
     if draft.task == "regression":
         draft.choose("a shift could change the target", augment=False)
-        rate = defaults.FRONTEND_REGRESSION_DROPOUT
+        rate = defaults.FRONTEND_DROPOUT
         draft.choose("in place of any weight penalty", dropout=rate)
         if draft.shares_channels:
             reason = "overlapping windows are soon memorized"
@@ -105,10 +105,11 @@ def _convolutions(draft: Draft) -> None:
         ends = np.log(defaults.FRONTEND_ROWS_RANGE)
         return _between(math.log(draft.num_examples), ends, rates)
 
-    draft.choose("small shifts; no mirroring or colour change", augment=True)
+    draft.choose("small changes of position, and none of colour", augment=True)
     reason = "on the frontend's features; more for fewer examples"
-    draft.choose(reason, input_dropout=by_rows(defaults.FRONTEND_INPUT_DROPOUT_RANGE))
-    rate = by_rows(defaults.FRONTEND_DROPOUT_RANGE)
+    rate = defaults.FRONTEND_DROPOUT
+    flattened = by_rows(defaults.FRONTEND_INPUT_DROPOUT_RANGE)
+    draft.choose(reason, input_dropout=rate if draft.global_pooling else flattened)
     draft.choose("in place of any weight penalty", dropout=rate)
     smoothing = by_rows(defaults.FRONTEND_SMOOTHING_RANGE)
     choose_smoothing(draft, defaults.SMOOTHING if draft.consistency else smoothing)

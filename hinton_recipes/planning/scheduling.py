@@ -22,7 +22,8 @@ def _whole_budget(draft: Draft, data: Description) -> float:
 def budget(draft: Draft, data: Description) -> float:
     """Returns the floating-point operations that the run may take."""
     rows = max(draft.num_examples + data.num_unlabeled, defaults.FEWEST_ROWS)
-    return min(_whole_budget(draft, data), draft.limits.flops_per_row * rows)
+    flops = min(_whole_budget(draft, data), draft.limits.flops_per_row * rows)
+    return flops * (defaults.VIDEO_BUDGET_SHARE if draft.modality == "video" else 1)
 
 
 def _choose_held_out_share(draft: Draft) -> None:
@@ -159,11 +160,20 @@ def choose(draft: Draft, data: Description) -> None:
     left = budget(draft, data) * (1 - defaults.PRETRAINING_SHARE * draft.pretrain)
     wanted = _wanted_rows(draft, data)
     total = min(left / flops / step_cost(draft), wanted)
-    rate = _rate(draft, data)
-    draft.choose("Adam's peak, with warm-up and decay", learning_rate=rate)
     largest = defaults.TABLE_BATCH
     if data.frontend.is_convolutional:
         largest = defaults.CONVOLUTION_BATCH
-    batch_size = batch_size_for(draft, total / defaults.WANTED_STEPS, largest)
+    if draft.modality in ("image", "video"):
+        reason = "orthogonalized steps for the convolutions, and Adam for the rest"
+        draft.choose(reason, optimizer="conv_muon")
+    choose_run(draft, total, _rate(draft, data), largest)
+
+
+def choose_run(draft: Draft, total: float, rate: float, largest: int) -> None:
+    """Chooses a run of `total` labelled rows, in batches of up to `largest`."""
+    draft.choose("the peak, with warm-up and decay", learning_rate=rate)
+    is_adam = draft.optimizer == "adam"
+    steps = defaults.WANTED_STEPS if is_adam else defaults.MUON_WANTED_STEPS
+    batch_size = batch_size_for(draft, total / steps, largest)
     groups, epochs = groups_and_epochs(draft, total, batch_size)
     choose_epochs(draft, epochs, round(groups / epochs), batch_size)

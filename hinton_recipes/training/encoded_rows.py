@@ -8,9 +8,11 @@ import numpy as np
 
 from hinton_recipes import _checks
 from hinton_recipes.data import encoding as encodings
+from hinton_recipes.data import targets
 from hinton_recipes.data.encoding import Encoding
 from hinton_recipes.data.padding import Padding, refuse_panel
-from hinton_recipes.inspection.graph import has_graph
+from hinton_recipes.data.streaming import datasets
+from hinton_recipes.inspection.graph import check_built, has_graph
 from hinton_recipes.plans import Plan
 from hinton_recipes.tables import frames
 from hinton_recipes.tables.features import Folds
@@ -27,6 +29,16 @@ def _folds(y: Any, groups: Any, split: str | None) -> Folds:
     return np.arange(rows) * FOLDS // rows if split == "ordered" and rows else "auto"
 
 
+def _with_folder_names(x: Any, y: np.ndarray) -> Encoding:
+    """Returns the encoding that has the names of a data set's classes."""
+    names, columns = datasets.class_names(x), targets.as_columns(y)
+    count = columns.shape[1] if columns.shape[1] > 1 else columns.max() + 1
+    # With a list of its own as `labels=`, the names are only that list's values.
+    if len(names) < max(count, 2) or (columns % 1).any() or columns.min() < 0:
+        return Encoding()
+    return Encoding().with_names(names[: int(count)])
+
+
 def before_planning(
     given: tuple[Any, Any, Any, Any],
     asked: Mapping[str, Any],
@@ -38,7 +50,7 @@ def before_planning(
 
     Args:
         given: `x`, `y`, `unlabeled` and `validation_data`.
-        asked: The given `model`, `task`, `modality`, `sample_rate` and `split`.
+        asked: Any `model`, `backbone`, `task`, `modality`, `sample_rate` and `split`.
         groups: As in `hr.train`.
         sample_weight: Likewise.
         steps: Its `steps_per_epoch`.
@@ -53,27 +65,43 @@ def before_planning(
     folds = _folds(y, groups, asked.get("split"))
     modality, padding = asked.get("modality"), None
     refuse_panel(x, y)
-    if model is None and modality in (None, "series") and not audio:
+    backbone = asked.get("backbone")
+    if backbone is not None:
+        check_built(backbone)
+        if model is not None:
+            raise ValueError("Pass `model=` or `backbone=`, but not both.")
+    theirs = backbone if model is None else model
+    if theirs is None and modality in (None, "series") and not audio:
         padding = Padding.of(x, are_series=bool(modality))
     if padding:
         encoding = Encoding.for_series(padding, y, task)
     elif not (encoding := encodings.of(model)):
-        is_table = model is None and modality in (None, "table") and not audio
+        is_table = theirs is None and modality in (None, "table") and not audio
         # Several inputs have names of their own.
-        has_one_input = model is None or (has_graph(model) and len(model.inputs) == 1)
+        has_one_input = theirs is None or (
+            has_graph(theirs) and len(theirs.inputs) == 1
+        )
         others = [
             unlabeled,
             *(validation[:1] if isinstance(validation, tuple | list) else ()),
         ]
-        x = x if has_one_input or not frames.is_frame(x) else None
+        inherited = encodings.of(backbone)
+        if frames.is_frame(x) and (inherited.table or not has_one_input):
+            x = None
         encoding = Encoding.fit(x, y, others, task, folds, sample_weight, not is_table)
+        if inherited.table or inherited.padding:
+            encoding = dataclasses.replace(inherited, labels=encoding.labels)
     options = {
         "sample_weight": sample_weight,
         "model": model,
+        "backbone": backbone,
         "audio": audio,
         "steps": steps,
     }
-    return encoding, run_data.read(*given, encoding=encoding, folds=folds, **options)
+    rows = run_data.read(*given, encoding=encoding, folds=folds, **options)
+    if datasets.class_names(x) and not encoding and task in (None, "classification"):
+        encoding = _with_folder_names(x, rows.labeled.labels)
+    return encoding, rows
 
 
 def by_plan(
@@ -89,7 +117,7 @@ def by_plan(
     """
     x, y, *_ = given
     folds = _folds(y, groups, plan.split)
-    if plan.encoding and plan.model is None:
+    if plan.encoding and not (plan.own_network or plan.pretrained):
         encoding = plan.encoding.refitted(x, y, plan.task, folds, sample_weight)
         plan = dataclasses.replace(plan, encoding=encoding)
     return plan, run_data.read(
@@ -98,6 +126,7 @@ def by_plan(
         folds=folds,
         sample_weight=sample_weight,
         model=plan.model,
+        backbone=plan.backbone,
         audio=bool(plan.sample_rate),
         steps=steps,
     )

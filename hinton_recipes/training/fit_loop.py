@@ -16,10 +16,12 @@ from hinton_recipes.data.sources import Source
 from hinton_recipes.inspection import compiled
 from hinton_recipes.inspection.tensorboard_logs import LogDir
 from hinton_recipes.inspection.training_state import is_trained
+from hinton_recipes.models.backbone_parts import BackboneParts
 from hinton_recipes.models.compiling import Objective
-from hinton_recipes.models.from_plan import MemberParts, ReadoutParts
 from hinton_recipes.models.parts import ModelParts
+from hinton_recipes.models.planned_parts import MemberParts, ReadoutParts
 from hinton_recipes.planning import defaults
+from hinton_recipes.planning.backbone import for_fine_tuning
 from hinton_recipes.plans import Plan
 from hinton_recipes.schedules import Progress
 from hinton_recipes.training import (
@@ -65,7 +67,8 @@ class Run:
             )
         elif self.objective.reads_outputs:
             arguments["loss"] = self.objective.loss.loss
-        size = 0 if plan.filters or plan.own_network else model.count_params()
+        is_dense = not (plan.filters or plan.own_network or plan.pretrained)
+        size = model.count_params() if is_dense else 0
         arguments |= fit_adapter.compile_options(
             self._steps, plan.epochs, size, plan.batch_size * bool(plan.members)
         )
@@ -100,18 +103,22 @@ class Run:
         reasons = {**plan.reasons, "learning_rate": reason}
         self.plan = dataclasses.replace(plan, learning_rate=rate, reasons=reasons)
 
-    def _better_epoch(
+    def _is_clear_gain(self, kept: held_out.Score, other: held_out.Score) -> bool:
+        are_log_odds = self.plan.task != "regression" and not self.objective.is_own
+        return best_epoch.is_clear_gain(kept.losses - other.losses, are_log_odds)
+
+    def _best_weights(
         self, rows: Source, earlier: list[np.ndarray] | None
     ) -> held_out.Score:
-        """Goes back to `earlier` weights if they are better, and returns the score."""
+        """Takes `earlier` or plainer weights if they do better. Returns the score."""
         arguments = self.parts, self.plan, self.objective, rows
         kept = held_out.score(*arguments)
-        if earlier:
-            other = held_out.score(*arguments, earlier)
-            are_log_odds = self.plan.task != "regression" and not self.objective.is_own
-            if best_epoch.is_clear_gain(kept.losses - other.losses, are_log_odds):
-                self.parts.model.set_weights(earlier)
-                return other
+        for offer in (lambda: earlier, self.parts.plainer_weights):
+            if weights := offer():
+                other = held_out.score(*arguments, weights)
+                if self._is_clear_gain(kept, other):
+                    self.parts.model.set_weights(weights)
+                    kept = other
         return kept
 
     def fit(
@@ -164,16 +171,22 @@ class Run:
         rows, choice, batches, readouts = features.validation, None, None, None
         if isinstance(self.parts, ReadoutParts):
             readouts = ReadoutChoice(self.parts, plan, self.objective)
-            readouts.solve(features)
+            # Rows that are to judge fine-tuning stay unseen until they have.
+            readouts.solve(
+                dataclasses.replace(features, is_validation_given=True)
+                if self._fine_tunes
+                else features
+            )
         if rows and isinstance(self.parts, MemberParts):
             choice = MemberChoice(self.parts, plan, self.objective, rows)
             ours.insert(1, choice)  # Before any that read its logs.
         elif rows:
             batches = input_pipeline.validation_batches(rows, plan)
             ours += [] if theirs_choose else [best]
+        trained_on = feature_cache.with_augmented(self.parts, self.data, features)
         history = fit_adapter.fit(
             self._trainer,
-            input_pipeline.training_batches(features, plan, self._seeds()),
+            input_pipeline.training_batches(trained_on, plan, self._seeds()),
             [*ours, *callbacks],
             validation_data=batches,
             initial_epoch=initial_epoch,
@@ -190,17 +203,52 @@ class Run:
             score = (
                 choice.finish(features.training, theirs_choose)
                 if choice
-                else self._better_epoch(rows, best.weights)
+                else self._best_weights(rows, best.weights)
             )
             if score.rescaling:
                 self.parts.rescale_logits(*score.rescaling)
             history.held_out = score.pairs if plan.task == "regression" else None
         history.members = choice.choices if choice else []
         if readouts:
-            history.members, pairs = readouts.finish(len(history.epoch) * self._steps)
+            steps = len(history.epoch) * self._steps
+            history.members, pairs = readouts.finish(steps)
+            if self._fine_tunes and (tuned := self._fine_tuned(verbose)):
+                pairs = tuned.pairs
+            elif self._fine_tunes:
+                readouts.solve(features)
+                history.members, pairs = readouts.finish(steps)
             history.held_out = pairs if plan.task == "regression" else None
         self._set_rate(_LATER_RATE)
         return history
+
+    @property
+    def _fine_tunes(self) -> bool:
+        is_frozen = isinstance(self.parts, BackboneParts)
+        return bool(is_frozen and self.plan.fine_tuning_steps and self.data.validation)
+
+    def _fine_tuned(self, verbose: Any) -> held_out.Score | None:
+        """Trains a backbone's upper layers, and undoes that unless it is a gain."""
+        assert isinstance(self.parts, BackboneParts)
+        parts, plan = self.parts.for_fine_tuning(), for_fine_tuning(self.plan)
+        weights = parts.model.get_weights()
+        with parts.unfrozen():
+            optimizer = _optimizers.make(plan.learning_rate)
+            parts.model.compile(optimizer, **self.objective.compile_arguments)
+            run = Run(parts, self.objective, plan, self.data)
+            rows = run._features.validation
+            assert rows
+            before = held_out.score(parts, plan, self.objective, rows)
+            run.fit(verbose=verbose)
+        after = held_out.score(parts, plan, self.objective, rows)
+        if not (is_kept := self._is_clear_gain(before, after)):
+            parts.model.set_weights(weights)
+        reason = (
+            f"{'kept' if is_kept else 'undone'}: the held-out loss went from "
+            f"{before.losses.mean():.3g} to {after.losses.mean():.3g}"
+        )
+        reasons = {**self.plan.reasons, "fine_tuning_steps": reason}
+        self.plan = dataclasses.replace(self.plan, reasons=reasons)
+        return after if is_kept else None
 
     def evaluate(self, rows: Source) -> dict[str, float]:
         """Returns the finished model's compiled loss and metrics on `rows`."""

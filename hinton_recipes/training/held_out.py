@@ -43,7 +43,7 @@ def forward(parts: ModelParts, rows: Source) -> sources.Rows:
     def run(features: Any) -> Any:
         features = tree.map_structure(ops.convert_to_tensor, features)
         x = parts.before_noise(features, training=False)
-        outputs = parts.outputs(x, features, training=False)
+        outputs = parts.final_outputs(x, features)
         found = outputs, parts.logits(outputs), parts.predictions(outputs, x)
         return backend.to_numpy(found)
 

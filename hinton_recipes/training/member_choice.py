@@ -15,7 +15,7 @@ from hinton_recipes.data.sources import Source
 from hinton_recipes.inspection import loss_functions
 from hinton_recipes.models import members
 from hinton_recipes.models.compiling import Objective
-from hinton_recipes.models.from_plan import MemberParts
+from hinton_recipes.models.planned_parts import MemberParts
 from hinton_recipes.plans import Member, Plan
 from hinton_recipes.training import calibration, ensemble, held_out, ridge_members
 

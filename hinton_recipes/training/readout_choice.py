@@ -12,8 +12,8 @@ from hinton_recipes.data.statistics import ridge
 from hinton_recipes.inspection import loss_functions
 from hinton_recipes.models import stacks
 from hinton_recipes.models.compiling import Objective
-from hinton_recipes.models.from_plan import ReadoutParts
 from hinton_recipes.models.output_head import NEVER
+from hinton_recipes.models.planned_parts import ReadoutParts
 from hinton_recipes.plans import Plan
 from hinton_recipes.training import feature_cache, held_out, holding_out, weighing
 from hinton_recipes.training.member_choice import Choice

@@ -11,7 +11,7 @@ from hinton_recipes import backend
 from hinton_recipes.data import targets
 from hinton_recipes.data.statistics import forecasts, ridge
 from hinton_recipes.models import frontends
-from hinton_recipes.models.from_plan import ReadoutParts
+from hinton_recipes.models.planned_parts import ReadoutParts
 from hinton_recipes.models.readouts import Readout
 from hinton_recipes.plans import Plan
 from hinton_recipes.training import calibration

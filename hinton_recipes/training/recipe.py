@@ -24,6 +24,7 @@ def plan(
     effort: str = "standard",
     *,
     model: keras.Model | None = None,
+    backbone: keras.Model | None = None,
     augment: bool | keras.Layer | None = None,
     channels_first: bool | None = None,
     split: str | None = None,
@@ -47,7 +48,8 @@ def plan(
         effort: `"fast"`, `"standard"` or `"best"`: how much work to spend.
         model: Your own network, to plan for in place of one that we build. Its
             learning rate is found by a short trial, which leaves it as it was.
-        augment: `False` for no augmentation, or a layer in place of our shifts.
+        backbone: A pretrained model, to plan a head for, as in `hr.train`.
+        augment: `False` for no augmentation, or a layer in place of ours.
         channels_first: Whether a series is `(channels, steps)`. By default it is read
             from `x`.
         split: `"ordered"` holds out the last rows, as time series need.
@@ -62,7 +64,7 @@ def plan(
     'regression'
     """
     asked: dict[str, Any] = {"model": model, "task": task, "modality": modality}
-    asked |= {"sample_rate": sample_rate, "split": split}
+    asked |= {"sample_rate": sample_rate, "split": split, "backbone": backbone}
     given = x, y, unlabeled, None
     encoding, rows = encoded_rows.before_planning(
         given, asked, groups, None, steps_per_epoch
@@ -112,6 +114,7 @@ def train(
     verbose: Any = "auto",
     *,
     model: keras.Model | None = None,
+    backbone: keras.Model | None = None,
     task: str | None = None,
     modality: str | None = None,
     sample_rate: int | None = None,
@@ -151,6 +154,8 @@ def train(
         model: Your own network, which is trained in place. It gets `x` unscaled, in
             any form that its `fit` takes, and keeps what it was compiled with. The
             result shares its layers.
+        backbone: A pretrained model from raw inputs to a vector or a feature map. The
+            result holds a copy of it, and a head that is trained on its features.
         groups: One value a row. No group is both trained on and held out.
         steps_per_epoch: For a data set that repeats, the batches in one pass.
         seed: Makes the run repeatable.
@@ -186,10 +191,11 @@ def train(
         (groups, sample_weight, steps_per_epoch),
     )
     if plan is None:
-        choices["model"] = model
+        choices |= {"model": model, "backbone": backbone}
         encoding, rows = encoded_rows.before_planning(data_given, choices, *options)
     else:
-        plan, rows = encoded_rows.by_plan(data_given, plan.for_model(model), *options)
+        plan = plan.for_model(model, backbone)
+        plan, rows = encoded_rows.by_plan(data_given, plan, *options)
         model = plan.model
     with replicas.scope_of(model):
         if plan is None:

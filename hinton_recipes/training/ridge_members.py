@@ -11,7 +11,7 @@ from hinton_recipes import backend
 from hinton_recipes.backend import replicas
 from hinton_recipes.data import targets
 from hinton_recipes.data.sources import Source
-from hinton_recipes.models.from_plan import MemberParts
+from hinton_recipes.models.planned_parts import MemberParts
 from hinton_recipes.plans import Plan
 from hinton_recipes.training import calibration, ensemble
 

@@ -16,6 +16,7 @@ from hinton_recipes.data.encoding import Encoding
 from hinton_recipes.data.sources import Mapped, Rows, Source
 from hinton_recipes.data.streaming import datasets
 from hinton_recipes.inspection import compiled, model_inputs
+from hinton_recipes.models import backbones
 from hinton_recipes.plans import Plan
 from hinton_recipes.training import holding_out
 
@@ -68,6 +69,7 @@ def read(
     folds: Any = "auto",
     sample_weight: Any = None,
     model: keras.Model | None = None,
+    backbone: keras.Model | None = None,
     audio: bool = False,
     steps: int | None = None,
 ) -> RawInputs:
@@ -77,6 +79,9 @@ def read(
         _checks.model(model)
         compiled.check_stock_step(model)
         reader = functools.partial(model_inputs.read, model)
+    if backbone is not None and not backbones.takes_pictures(backbone):
+        reader = functools.partial(model_inputs.read_encoded, backbone)
+        folds = None  # Any target encodings are of the backbone's own labels.
     encoding = encoding or Encoding()
     if encodings.of(model):  # Its reader encodes the labels.
         encoding = Encoding(encoding.table)
@@ -96,6 +101,12 @@ def read(
     if validation_data is None:
         return rows
     is_dataset = reading.is_dataset(validation_data)
+    ours, theirs = map(datasets.class_names, (x, validation_data))
+    if ours and theirs and ours != theirs:
+        raise ValueError(
+            f"`validation_data` must number the classes as `x` does: {ours!r:.300}. "
+            f"Received: {theirs!r:.300}. Give both the same folders."
+        )
     parts = (validation_data,) if is_dataset else validation_parts(validation_data)
     return rows._replace(validation=further("validation_data", *parts))
 
@@ -171,6 +182,8 @@ def gather(
     audio, inputs = plan.modality == "audio", None
     if plan.own_network:
         inputs = plan.own_network.inputs_of(plan.model)
+    elif plan.pretrained:
+        inputs = backbones.inputs_for(plan.backbone, plan.pretrained)
     weights = None
     if class_weight is not None:
         _checks.one_of("With class_weight, the task", plan.task, ("classification",))

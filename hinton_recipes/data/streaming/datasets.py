@@ -22,6 +22,11 @@ def is_dataset(x: Any) -> bool:
     return isinstance(x, keras.utils.PyDataset) or backend.is_tf_dataset(x)
 
 
+def class_names(x: Any) -> list[str]:
+    """Returns the folders' names that Keras's `*_dataset_from_directory` attach."""
+    return list(getattr(x, "class_names", None) or ()) if is_dataset(x) else []
+
+
 def _length(dataset: Any) -> int:
     """Returns the number of batches, or a negative number as `tf.data` does."""
     if backend.is_tf_dataset(dataset):

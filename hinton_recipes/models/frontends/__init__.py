@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import keras
+
+from hinton_recipes.models.frontends.backbone import Backbone
 from hinton_recipes.models.frontends.base import Frontend
 from hinton_recipes.models.frontends.convolutional import Convolutional
 from hinton_recipes.models.frontends.forecast import Forecast
@@ -12,9 +15,11 @@ from hinton_recipes.models.frontends.sound import Sound
 from hinton_recipes.models.frontends.table import Table
 
 __all__ = [
+    "Backbone",
     "Convolutional",
     "Forecast",
     "Frontend",
+    "Image",
     "Series",
     "SeriesRegression",
     "Sound",
@@ -42,6 +47,13 @@ def for_input(
 def of(plan: Any) -> Frontend:
     """Returns the frontend of a plan, or of a draft of one."""
     shape, is_regression = plan.input_shape, plan.task == "regression"
+    if plan.pretrained:
+        return Backbone(plan)
+    if plan.modality == "image":
+        is_own = isinstance(plan.augment, keras.Layer)
+        return Image(
+            shape, plan.downsampling, plan.stem, plan.global_pooling, not is_own
+        )
     if plan.modality == "audio":
         return Sound(shape, plan.sample_rate, plan.full_scale)
     if plan.modality != "series":

@@ -9,8 +9,9 @@ import numpy as np
 from keras import KerasTensor
 
 from hinton_recipes._seeds import Seeds
+from hinton_recipes.data import named
 from hinton_recipes.data.statistics.columns import Scaling
-from hinton_recipes.models import stacks
+from hinton_recipes.models import copying
 from hinton_recipes.plans import Plan
 
 
@@ -48,7 +49,7 @@ class Frontend(abc.ABC):
 
     modality: ClassVar[str]
     is_convolutional: ClassVar[bool] = False
-    is_costly: ClassVar[bool] = False
+    is_costly = False
 
     def __init__(self, shape: Sequence[int]) -> None:
         self.shape = tuple(shape)
@@ -57,6 +58,19 @@ class Frontend(abc.ABC):
     def input_shape(self) -> tuple[Any, ...]:
         """The shape that the model's input declares."""
         return self.shape
+
+    def inputs(self, layout: named.Layout) -> tuple[Any, Any]:
+        """Returns the model's inputs, and what they make: the rows of a run."""
+        shape = self.input_shape
+        if not layout:
+            return (x := keras.Input(shape, name="inputs")), x
+        inputs, columns = {}, []
+        for key, own in layout:
+            x = keras.Input(shape if None in shape else own, name=key.replace("/", "_"))
+            inputs[key] = x
+            columns.append(x if own else keras.layers.Reshape((1,), dtype="float32")(x))
+        joining = keras.layers.Concatenate(dtype="float32", name="all_inputs")
+        return inputs, joining(columns)
 
     def fixed(
         self, x: KerasTensor, filters: Sequence[int], convolutions: int
@@ -67,7 +81,7 @@ class Frontend(abc.ABC):
     def augmented(self, x: KerasTensor, plan: Plan, seeds: Seeds) -> KerasTensor:
         """Applies the user's augmentation, and any of ours on unscaled inputs."""
         is_own = isinstance(plan.augment, keras.Layer)
-        return stacks.own_augmentation(plan.augment)(x) if is_own else x
+        return copying.copy_of_layer(plan.augment)(x) if is_own else x
 
     def arranged(self, x: KerasTensor) -> KerasTensor:
         """Puts what is scaled alike on the last axis."""

@@ -48,11 +48,13 @@ class Convolutional(Frontend):
     Attributes:
         global_pooling: The layer that reduces positions. Without one they are kept.
         padding: Of each convolution and pooling.
+        stem: The filters of a convolution before the stages, or 0.
     """
 
     is_convolutional = True
-    global_pooling: ClassVar[type[keras.Layer] | None] = None
+    global_pooling: type[keras.Layer] | None = None
     padding: ClassVar[str] = "same"
+    stem = 0
 
     @property
     def channel_shape(self) -> tuple[int, ...]:
@@ -82,9 +84,9 @@ class Convolutional(Frontend):
         stages = min(max(math.ceil(math.log2(longest / _SHORT_AXIS)), 2), 5)
         return tuple(first * 2 ** min(stage, 3) for stage in range(stages))
 
-    def shift_limits(self) -> list[int]:
+    def shift_limits(self, share: float = 1 / 14) -> list[int]:
         """Returns how far augmentation moves an example along each axis."""
-        return [min(round(size / 14), 127) for size in self.grid_shape[:-1]]
+        return [min(round(size * share), 127) for size in self.grid_shape[:-1]]
 
     def pools(self, size: int) -> bool:
         """Returns whether an axis of this size is pooled further."""
@@ -94,6 +96,10 @@ class Convolutional(Frontend):
         """Yields the convolutions in turn."""
         sizes: Sequence[int] = self.grid_shape[:-1]
         strides = self.first_strides()
+        if self.stem:
+            sizes, ones = _shrunk(sizes, strides), [1] * len(sizes)
+            yield Step(self.stem, [n + 2 for n in strides], strides, sizes, ones, sizes)
+            strides = ones
         for index, width in enumerate(n for n in filters for _ in range(convolutions)):
             kernel = [max(5 if len(sizes) == 1 else 3, n + 1) for n in strides]
             convolved = _shrunk(sizes, strides)
@@ -160,14 +166,14 @@ class Convolutional(Frontend):
         """Returns the last convolution's outputs as a vector."""
         return (self.global_pooling or keras.layers.Flatten)(name="vector")(x)
 
-    def shifted(self, x: KerasTensor, seed: int) -> KerasTensor:
+    def shifted(self, x: KerasTensor, plan: Plan, seed: int) -> KerasTensor:
         """Applies the random moves of `augment=True`."""
         return layers.RandomShift(self.shift_limits(), seed, name="shift")(x)
 
     def vector(self, x: KerasTensor, plan: Plan, seeds: Seeds) -> KerasTensor:
         """Applies the plan's shifts and stages."""
         if plan.augment is True:
-            x = self.shifted(x, seeds())
+            x = self.shifted(x, plan, seeds())
         options = plan.convolutions, plan.positive_weights, plan.max_norm
         return self.stages(x, plan.filters, seeds, *options)
 

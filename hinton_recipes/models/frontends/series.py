@@ -87,7 +87,7 @@ class Series(Convolutional):
         both = [super().reduced(x), layers.GlobalMaxPooling1D(name="peak")(x)]
         return keras.layers.Concatenate(name="mean_and_peak")(both)
 
-    def shifted(self, x: KerasTensor, seed: int) -> KerasTensor:
+    def shifted(self, x: KerasTensor, plan: Plan, seed: int) -> KerasTensor:
         return layers.RandomWarp(seed, name="warp")(x)
 
     def cost(self, plan: Any) -> tuple[int, float]:

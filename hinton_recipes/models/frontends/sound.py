@@ -69,7 +69,7 @@ class Sound(Convolutional):
     def default_filters(self, first: int = 32) -> tuple[int, ...]:
         return (64, 96, 128)
 
-    def shift_limits(self) -> list[int]:
+    def shift_limits(self, share: float = 0) -> list[int]:
         return [8]
 
     def pools(self, size: int) -> bool:
