@@ -54,7 +54,7 @@ class Readouts:
     rows: int
 
     def __str__(self) -> str:
-        return f"{len(self.views)} views"
+        return f"{len(self.views)} view{'s' * (len(self.views) > 1)}"
 
 
 _RECORDS = {

@@ -114,6 +114,8 @@ def small(plan, **changes):
         "convolutions": 1,
         "folds": min(plan.folds, 2),
     }
+    if plan.modality == "image" and not plan.pretrained:
+        network |= {"stem": plan.stem and 8, "symmetries": (), "global_pooling": False}
     if plan.readouts:
         network["readouts"] = dataclasses.replace(plan.readouts, width=64)
     tiny = ({} if plan.own_network else network) | {

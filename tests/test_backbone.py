@@ -41,13 +41,13 @@ def accuracy(model, x, y):
 @pytest.fixture
 def rows_read(monkeypatch):
     """Counts the rows that go through any copy of a backbone."""
-    counts, make = [], backbones.Memo.__init__
+    counts, make = [], hr.backend.on_arrays
 
-    def counting(memo, model, known):
-        make(memo, model, known)
-        memo._model = lambda x, training: counts.append(len(x)) or model(x)
+    def counting(*arguments):
+        run = make(*arguments)
+        return lambda x: counts.append(len(x)) or run(x)
 
-    monkeypatch.setattr(backbones.Memo, "__init__", counting)
+    monkeypatch.setattr(hr.backend, "on_arrays", counting)
     return counts
 
 
@@ -83,7 +83,7 @@ def test_a_mirror_is_averaged_over_only_if_it_keeps_the_class():
 
 
 def blind_backbone():
-    """Its last convolution passes on nothing, so only fine-tuning can help."""
+    """Once its `upper` kernel is symmetric, its features cannot tell bars apart."""
     ones = keras.initializers.Constant(1 / 255)
     return keras.Sequential(
         [
@@ -109,7 +109,7 @@ def test_fine_tuning_moves_upper_kernels_alone_and_stays_only_as_a_gain(
     upper = backbone.get_layer("upper")
     upper.kernel.assign(upper.kernel + keras.ops.swapaxes(upper.kernel, 0, 1))
     held = bars(128, seed=1)
-    # Held-out rows of the opposite labels make whatever is learned a loss.
+    # Nothing can be gained on labels that have nothing to do with the pictures.
     validation = held if is_gain else (held[0], np.arange(128) // 2 % 2)
     changes = {"fine_tuning_steps": 64, "augment": False}
 

@@ -1,5 +1,6 @@
 """The few tensor operations that differ between TensorFlow and JAX."""
 
+import functools
 import math
 import sys
 from collections.abc import Callable
@@ -11,6 +12,8 @@ from keras import ops, tree
 
 # A tensor of the active backend, or a symbolic one.
 Tensor = Any
+
+_BATCH = 32
 
 TENSORFLOW = keras.backend.backend() == "tensorflow"
 if TENSORFLOW:
@@ -73,6 +76,31 @@ def traced(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
         return jax.jit(function)
     shapes = tree.map_structure(lambda a: tf.TensorSpec(a.shape, a.dtype), example)
     return compiled(function).get_concrete_function(*shapes)  # type: ignore[attr-defined]
+
+
+def on_arrays(function: Callable[[Any], Any], inputs: Any) -> Callable[[Any], Any]:
+    """Returns a costly `function` of tensors like `inputs`, as one of NumPy rows."""
+    symbolic = tree.flatten(inputs)
+
+    def flat(*tensors: Tensor) -> Any:
+        return function(tree.pack_sequence_as(inputs, tensors))
+
+    @functools.cache
+    def fast() -> Any:
+        if not TENSORFLOW:
+            return flat
+        # A trace folds batch normalization and ReLUs into the convolutions.
+        shapes = [tf.TensorSpec(x.shape, x.dtype) for x in symbolic]
+        return tf.function(flat, autograph=False).get_concrete_function(*shapes)
+
+    def run(x: Any) -> Any:
+        arrays, found = tree.flatten(x), []
+        for start in range(0, len(arrays[0]), _BATCH):
+            batch = [ops.convert_to_tensor(a[start : start + _BATCH]) for a in arrays]
+            found.append(to_numpy(fast()(*batch)))
+        return tree.map_structure(lambda *parts: np.concatenate(parts), *found)
+
+    return run
 
 
 def is_tf_dataset(x: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -63,6 +64,11 @@ class FineTuningParts(PlannedParts):
     """The parts of that model, with the backbone's upper layers among those trained."""
 
     extractor: backbones.Extractor
+    storable_bytes = 2**30
+
+    def prefix(self) -> Any:
+        lower = functools.partial(self._run, self.features, self.joined, training=False)
+        return backend.on_arrays(lower, self.joined)
 
     def before_noise(self, features: Any, training: bool) -> Tensor:
         # As when the features were stored: without dropout, and with fixed statistics.

@@ -7,7 +7,7 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import KerasTensor, ops, tree
+from keras import KerasTensor, tree
 
 from hinton_recipes import backend
 from hinton_recipes.data import sources
@@ -24,7 +24,6 @@ from hinton_recipes.models import copying
 # The last layers suit the task that they were trained for, and earlier ones transfer
 # better (Evci et al., 2022). So features are also read at these shares of the depth.
 _DEPTHS = (0.25, 0.5, 0.75)
-_BATCH = 32
 
 # Makes a layer of this class, from these arguments.
 _New = Callable[..., keras.Layer]
@@ -183,19 +182,18 @@ class Memo:
     """Computes each row's features once, for all the runs that share `known`."""
 
     def __init__(self, model: keras.Model, known: dict[bytes, np.ndarray]) -> None:
-        self._model, self._known = model, known
-        self._weights = _digest(model.get_weights())
+        self._features = backend.on_arrays(
+            lambda x: model(x, training=False), model.input
+        )
+        self._known, self._weights = known, _digest(model.get_weights())
 
     def __call__(self, x: Any) -> np.ndarray:
         rows = zip(*(a[:, None] for a in tree.flatten(x)), strict=True)
         keys = [self._weights + _digest(row) for row in rows]
         found = {key: self._known[key] for key in keys if key in self._known}
-        new = [row for row, key in enumerate(keys) if key not in found]
-        for start in range(0, len(new), _BATCH):
-            some = new[start : start + _BATCH]
-            batch = tree.map_structure(ops.convert_to_tensor, sources.pick(x, some))
-            features = backend.to_numpy(self._model(batch, training=False))
-            found |= {keys[row]: one for row, one in zip(some, features, strict=True)}
+        if new := {key: row for row, key in enumerate(keys) if key not in found}:
+            some = sources.pick(x, list(new.values()))
+            found |= zip(new, self._features(some), strict=True)
         features = np.stack([found[key] for key in keys])
         if len(self._known) * features[0].nbytes < sources.MAX_STORED_BYTES:
             self._known |= found

@@ -60,10 +60,8 @@ class PlannedParts(ModelParts):
         return named.apart(rows, self.layout)
 
     def prefix(self) -> Any:
-        def features(x: Any) -> Any:
-            x = tree.map_structure(
-                lambda a: a.astype("float32") if a.dtype == "uint8" else a, x
-            )
+        def features(x: np.ndarray) -> np.ndarray:
+            x = x.astype("float32", copy=False)
             return backend.to_numpy(self._run(self.features, self.joined, x, False))
 
         return features

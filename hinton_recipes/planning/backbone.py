@@ -9,8 +9,8 @@ from keras import tree
 
 from hinton_recipes.data import targets
 from hinton_recipes.data.sources import Mapped, Source
-from hinton_recipes.inspection import model_inputs
-from hinton_recipes.inspection.graph import has_graph, inputs_of
+from hinton_recipes.inspection import cost, model_inputs
+from hinton_recipes.inspection.graph import Graph, has_graph, inputs_of
 from hinton_recipes.inspection.network_record import Pretrained
 from hinton_recipes.models import backbones, frontends
 from hinton_recipes.planning import (
@@ -58,20 +58,21 @@ def _head(draft: Draft, data: Description) -> None:
     )
 
 
-def _fine_tuning(draft: Draft, extractor: backbones.Extractor) -> None:
-    rows = draft.num_examples
-    passes = defaults.BACKBONE_EFFORTS[draft.effort].fine_tuning_passes
-    groups = passes * min(rows, math.sqrt(rows * defaults.BACKBONE_ROWS))
+def _fine_tuning(draft: Draft, extractor: backbones.Extractor, x: Any) -> None:
+    rows, effort = draft.num_examples, defaults.BACKBONE_EFFORTS[draft.effort]
+    groups = effort.fine_tuning_passes * min(
+        rows, math.sqrt(rows * defaults.BACKBONE_ROWS)
+    )
     groups /= defaults.LEAST_BATCH * defaults.STEP_GROUP
-    if not passes:
-        reason = "none at this effort"
+    flops = cost.flops_per_row(extractor.model, Graph(extractor.model), x)
+    if flops >= effort.fine_tuning_flops:
+        groups, reason = 0, "for this backbone, that takes more effort"
     elif not extractor.upper_layers:
         groups, reason = 0, "the backbone has no graph of layers to train a part of"
     elif rows < defaults.FINE_TUNING_LEAST_ROWS:
         groups, reason = 0, "too few rows to judge it by"
     else:
-        names = [layer.name for layer in extractor.upper_layers]
-        reason = f"from {names[0]!r} up; kept only if held-out rows gain"
+        reason = f"from {extractor.upper_layers[0].name!r} up, if it is a gain"
     draft.choose(reason, fine_tuning_steps=math.ceil(groups) * defaults.STEP_GROUP)
 
 
@@ -138,5 +139,5 @@ def draft_for(
     if may_mirror and draft.augment is True:
         pictures.choose_mirror(draft, labeled, memo)
     _head(draft, data)
-    _fine_tuning(draft, extractor)
+    _fine_tuning(draft, extractor, labeled.first[0])
     return draft

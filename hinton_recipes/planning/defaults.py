@@ -256,17 +256,19 @@ class BackboneEffort(NamedTuple):
         passes: Of the head, over the stored features.
         mirrors: Whether mirrored pictures may go through the backbone too.
         fine_tuning_passes: Of its upper layers.
+        fine_tuning_flops: A backbone that takes more for a row stays frozen.
     """
 
     passes: int
     mirrors: bool
     fine_tuning_passes: int
+    fine_tuning_flops: float
 
 
 BACKBONE_EFFORTS = {
-    "fast": BackboneEffort(20, False, 0),
-    "standard": BackboneEffort(40, True, 2),
-    "best": BackboneEffort(80, True, 6),
+    "fast": BackboneEffort(20, False, 0, 0),
+    "standard": BackboneEffort(40, True, 3, 5e8),
+    "best": BackboneEffort(80, True, 5, float("inf")),
 }
 # Past this many rows, the passes fall with the root of the rows.
 BACKBONE_ROWS = 2000
@@ -275,7 +277,7 @@ BACKBONE_DROPOUT = 0.4
 BACKBONE_RATE = 2e-3
 # Without consistency training, and with it.
 BACKBONE_NETWORK_SHARES = (0.3, 0.8)
-FINE_TUNING_RATE = 1e-4
+FINE_TUNING_RATE = 2e-4
 FINE_TUNING_LEAST_ROWS = 200
 
 # Held-out rows.

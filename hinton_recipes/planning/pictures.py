@@ -42,7 +42,7 @@ def _keep_safe(
     safe = tuple(name for name, keeps in zip(names, verdicts, strict=True) if keeps)
     reason = "keep the class: trained on, and averaged over" * bool(safe)
     if others := " or ".join(name for name in names if name not in safe):
-        reason += f"{'; ' * bool(safe)}a {others} may change the class"
+        reason += f"{'; ' * bool(safe)}no evidence that a {others} keeps the class"
     draft.choose(reason, symmetries=safe)
 
 
