@@ -9,6 +9,7 @@ nav:
       - training.md
       - tables.md
       - frontends.md
+      - backbones.md
       - series.md
       - few_labels.md
       - pretraining.md

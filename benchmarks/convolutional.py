@@ -5,27 +5,29 @@ import numpy as np
 
 
 def mnist(folder):
-    harness.score("mnist", folder.load("mnist"), "target 0.5 in 240 s")
+    harness.score("mnist", folder.load("mnist"), "target 0.32")
 
 
 def fashion(folder):
-    harness.score("fashion_mnist", folder.load("fashion_mnist"), "target 7.0 in 300 s")
+    harness.score("fashion_mnist", folder.load("fashion_mnist"), "target 6.1")
 
 
 def fashion_best(folder):
     data = folder.load("fashion_mnist")
-    harness.score("fashion_mnist, best", data, "target 6.0 in 1,800 s", effort="best")
+    harness.score("fashion_mnist, best", data, "target 5.2", effort="best")
 
 
 def thousand(folder):
-    for name, target in (("mnist", 2.4), ("fashion_mnist", 16.0)):
+    for name, target in (("mnist", 1.71), ("fashion_mnist", 15.07)):
         data = folder.load(name)
         data = data._replace(x=data.x[:1000], y=data.y[:1000])
-        harness.score(f"{name}, first 1,000 rows", data, f"target {target} in 45 s")
+        harness.score(f"{name}, first 1,000 rows", data, f"target {target}")
 
 
 def cifar(folder):
-    harness.score("cifar10_small", folder.load("cifar10_small"), "target 30 in 240 s")
+    data = folder.load("cifar10_small")
+    harness.score("cifar10_small, fast", data, "target 29.65", effort="fast")
+    harness.score("cifar10_small", data, "target 24")
 
 
 def _moving(digits, rng, frames=8, size=32):
@@ -49,7 +51,7 @@ def video(folder):
     data = harness.Data(
         *_moving(digits.x[:2000], rng), *_moving(digits.x_test[:1000], rng)
     )
-    harness.score("moving digits (synthetic motion)", data, "target 2.0 in 180 s")
+    harness.score("moving digits (synthetic motion)", data, "target 2.0 in 40 s")
     frame = data._replace(x=data.x[:, 4], x_test=data.x_test[:, 4])
     harness.score("one frame of them", frame, "chance is 75", effort="fast")
 

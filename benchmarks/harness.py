@@ -54,9 +54,12 @@ class Folder(NamedTuple):
     def load(self, name):
         file = self.arrays(name)
         task = "regression" if name in REGRESSIONS else "classification"
-        x, y = file["x_train"], file["y_train"]
+        keys = "x_train", "y_train", "x_test", "y_test"
+        return self.parts(*map(file.get, keys), task)
+
+    def parts(self, x, y, x_test, y_test, task="classification"):
         if not self.validation:
-            return Data(x, y, file["x_test"], file["y_test"], task)
+            return Data(x, y, x_test, y_test, task)
         order = np.random.default_rng(1).permutation(len(x))
         held, kept = np.split(order, [min(10_000, len(x) // 5)])
         return Data(x[kept], y[kept], x[held], y[held], task)

@@ -116,7 +116,7 @@ def small(plan, **changes):
     }
     if plan.modality == "image" and not plan.pretrained:
         network |= {"stem": plan.stem and 8, "symmetries": (), "global_pooling": False}
-    if plan.readouts:
+    if plan.readouts and not plan.pretrained:
         network["readouts"] = dataclasses.replace(plan.readouts, width=64)
     tiny = ({} if plan.own_network else network) | {
         "epochs": 4,

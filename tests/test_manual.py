@@ -4,8 +4,9 @@ import pathlib
 import re
 import runpy
 
+import keras
 import pytest
-from cases import small
+from cases import bars, small
 
 import hinton_recipes as hr
 
@@ -64,3 +65,23 @@ def test_the_csv_example_predicts_the_rows_without_a_target(capsys, monkeypatch)
     assert "80 labelled rows and 1 unlabelled" in printed
     assert "'accuracy': 1.0" in printed
     assert re.search(r"80 +None", printed)
+
+
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="it is tf.data")
+def test_the_photo_example_saves_a_model_with_names_and_draws_its_mistakes(
+    capsys, monkeypatch, tmp_path
+):
+    for number, (picture, label) in enumerate(zip(*bars(40), strict=True)):
+        (folder := tmp_path / "photos" / "ab"[label]).mkdir(parents=True, exist_ok=True)
+        keras.utils.save_img(folder / f"{number}.png", picture[..., None], scale=False)
+    keras.utils.set_random_seed(0)
+    stack = [keras.Input((8, 8, 3)), keras.layers.Conv2D(16, 3, activation="relu")]
+    keras.Sequential(stack).save("backbone.keras")
+    options = ["--size=12", "--effort=fast", "--backbone=backbone.keras"]
+    monkeypatch.setattr("sys.argv", ["photo_folders.py", "photos", *options])
+
+    runpy.run_path(str(ROOT / "examples" / "photo_folders.py"))
+
+    assert "Held-out accuracy: 100.0%" in capsys.readouterr().out
+    assert hr.class_names(keras.saving.load_model("photos.keras")) == ["a", "b"]
+    assert (tmp_path / "mistakes.png").exists()
