@@ -64,17 +64,17 @@ class BatchNormalization(keras.layers.BatchNormalization):
 
 @register
 class MaxPooling3D(keras.layers.MaxPooling3D):
-    """Pools by one or two along each axis, with operations that LiteRT has."""
+    """Pools within frames and then across them, since LiteRT has only 2D pooling."""
 
     def call(self, inputs: Tensor) -> Tensor:
-        x = inputs
-        for axis, size in enumerate(self.pool_size, 1):
-            before = (slice(None),) * axis
-            if size == 2 and x.shape[axis] % 2:
-                x = ops.concatenate([x, x[*before, -1:]], axis)
-            if size == 2:
-                x = ops.maximum(x[*before, ::2], x[*before, 1::2])
-        return x
+        frames, *frame = inputs.shape[1:]
+        across, *within = self.pool_size
+        x = ops.max_pool(ops.reshape(inputs, (-1, *frame)), within, padding="same")
+        *sizes, channels = x.shape[1:]
+        x = ops.reshape(x, (-1, frames, sizes[0] * sizes[1], channels))
+        if across > 1:
+            x = ops.max_pool(x, (across, 1), padding="same")
+        return ops.reshape(x, (-1, x.shape[1], *sizes, channels))
 
 
 @register
