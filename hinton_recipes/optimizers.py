@@ -46,9 +46,9 @@ class ConvMuon(keras.optimizers.Adam):
 
     Args:
         learning_rate: As for Adam. The kernels' steps are about as long as Adam's.
-        momentum: Nesterov momentum, for the kernels.
-        keep_norm: Whether each kernel keeps its norm. If batch normalization follows
-            it, growing would change nothing but slow its learning down.
+        momentum: Nesterov momentum, for the kernels of five or more filters.
+        keep_norm: Whether each of those keeps its norm, so none may start at zero. If
+            batch normalization follows it, growing would only slow its learning down.
         **kwargs: For `keras.optimizers.Adam`.
 
     Example:

@@ -212,7 +212,8 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         augment: `True` for ours, `False`, or a layer of your own, which sees raw
             inputs with a channel axis, or for audio the log-mel frames.
         symmetries: Which of `"mirror"`, `"flip"` and `"turn"` keep a picture's class.
-            With `augment=True`, it trains on them and averages over them.
+            The model trains on them and averages over them. Replacing `augment` by
+            `False` or a layer clears them.
         shift: How far that moves a picture, as a share of its size. `None` is 1/14.
         cutout: The side of the box that it blanks in a picture, likewise.
         downsampling: Pictures are first shrunk by this factor.
@@ -371,11 +372,6 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         return self.encoding.categories if self.encoding else ()
 
     @property
-    def used_symmetries(self) -> tuple[str, ...]:
-        """The symmetries that the model is trained on and averages over."""
-        return self.symmetries if self.augment is True else ()
-
-    @property
     def networks(self) -> int:
         """How many networks the model holds."""
         return self.folds * sum(not kind.is_linear for kind in self.members) or 1
@@ -403,6 +399,8 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
                 )
             _checks.one_of("The attribute", name, free)
         reasons = {**self.reasons, **dict.fromkeys(changes, "set by you")}
+        if changes.get("augment", True) is not True:
+            changes.setdefault("symmetries", ())
         if "dropout" in changes and "members" not in changes:
             changes["members"] = [
                 kind

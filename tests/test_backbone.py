@@ -125,8 +125,52 @@ def test_fine_tuning_moves_upper_kernels_alone_and_stays_only_as_a_gain(
     ]
     assert moved == ["upper"] * is_gain
     assert ("kept:" if is_gain else "undone:") in str(model.history.plan)
-    assert not copy.trainable_variables
+    assert len(model.trainable_weights) == 4
+    assert np.isfinite(model.train_on_batch(x[:8], y[:8])).all()
     assert accuracy(model, *held) > 0.9 or not is_gain
+
+
+def test_fine_tuning_keeps_the_mask_of_padded_sequences():
+    keras.utils.set_random_seed(0)
+    start = keras.initializers.Constant(0.05)
+    stack = [
+        keras.Input((None,), dtype="int32"),
+        layers.Embedding(21, 8, mask_zero=True),
+    ]
+    stack += [layers.Dense(8, "relu", bias_initializer=start) for _ in range(4)]
+    backbone = keras.Sequential([*stack, layers.GlobalAveragePooling1D()])
+    rng, y = np.random.default_rng(0), np.arange(256) % 2
+    x = rng.integers(1, 11, (256, 30)) + 10 * y[:, None]
+    x *= np.arange(30) < rng.integers(4, 12, (256, 1))
+
+    model = train(x, y, changes={"fine_tuning_steps": 16}, backbone=backbone)
+
+    before = model.history.plan.reasons["fine_tuning_steps"].split()[-3]
+    assert float(before) < 0.3
+    assert accuracy(model, x, y) > 0.95
+
+
+def test_layers_that_a_config_holds_as_objects_are_not_shared_with_the_user():
+    class Wrapper(layers.Layer):
+        def __init__(self, inner, **kwargs):
+            super().__init__(**kwargs)
+            self.inner = inner
+
+        def call(self, x):
+            return self.inner(x)
+
+        def get_config(self):
+            return {**super().get_config(), "inner": self.inner}
+
+    stack = [keras.Input((6,)), layers.Lambda(lambda x: x), Wrapper(layers.Dense(4))]
+    backbone, x = keras.Sequential(stack), blobs()[0]
+
+    copy = backbones.Extractor(backbone, backbone.inputs[0]).model
+
+    assert not set(map(id, backbone.weights)) & set(map(id, copy.weights))
+    assert len(backbone.trainable_weights) == 2
+    assert all(layer.trainable for layer in backbone.layers)
+    np.testing.assert_allclose(copy(x), backbone(x), atol=1e-6)
 
 
 def test_features_come_from_each_stage_that_no_shortcut_goes_round():
@@ -187,6 +231,8 @@ def test_a_subclassed_backbone_serves_a_regression():
         train(x, y, backbone=backbone)
     backbone(x)
 
+    with pytest.raises(ValueError, match="Set it to 0"):
+        train(x, y, changes={"fine_tuning_steps": 8}, backbone=backbone)
     model = train(x, y, effort="standard", backbone=backbone)
 
     assert np.std(model.predict(x, verbose=0)[:, 0] - y) < 0.15 * y.std()
@@ -236,3 +282,5 @@ def test_what_cannot_work_is_refused():
         hr.build(hr.Plan.from_config(plan.get_config()))
     with pytest.raises(ValueError, match="cannot `pretrain`"):
         plan.replace(pretrain=True)
+    with pytest.raises(ValueError, match="missing values"):
+        hr.train(np.where(x > 200, np.nan, x), y, backbone=backbone)

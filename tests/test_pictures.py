@@ -82,6 +82,15 @@ def test_held_out_rows_undo_the_averaging_if_a_mirror_changes_the_class_after_al
     assert accuracy(hr.train(x, y, plan=plan, verbose=0, seed=0), x, y) > 0.9
 
 
+def test_symmetries_can_be_set_without_shifts_and_go_with_our_augmentation():
+    x, y = bars(32)
+    plan = small(hr.plan(x, y + 0.5), symmetries=["mirror"])
+    model = hr.build(plan)
+
+    np.testing.assert_allclose(predict(model, x[:, :, ::-1]), predict(model, x), 1e-5)
+    assert plan.replace(augment=False).symmetries == ()
+
+
 def test_random_orientations_are_those_of_the_symmetries_and_often_none():
     square = np.tile(np.arange(4.0).reshape(1, 2, 2, 1), (900, 1, 1, 1))
     layer = hr.layers.RandomOrientation(["turn"], seed=0)
@@ -155,7 +164,7 @@ def test_muon_moves_a_kernel_evenly_keeps_its_norm_and_leaves_the_rest_to_adam()
 @pytest.mark.parametrize("label_mode", ["int", "binary", "categorical"])
 def test_folder_names_are_the_class_names(tmp_path, label_mode):
     for number, (picture, label) in enumerate(zip(*bars(8), strict=True)):
-        (folder := tmp_path / ["across", "down"][label]).mkdir(exist_ok=True)
+        (folder := tmp_path / ["1", "2"][label]).mkdir(exist_ok=True)
         keras.utils.save_img(folder / f"{number}.png", picture[..., None], scale=False)
 
     def read(**options):
@@ -163,6 +172,12 @@ def test_folder_names_are_the_class_names(tmp_path, label_mode):
             tmp_path, label_mode=label_mode, image_size=(12, 12), **options
         )
 
-    assert hr.class_names(hr.build(small(hr.plan(read())))) == ["across", "down"]
+    model = hr.build(plan := small(hr.plan(read())))
+
+    assert hr.class_names(model) == ["1", "2"]
+    assert list(model.encoding.labels.transform(np.array([1, 0]))) == [1, 0]
+    assert list(model.encoding.labels.transform(["1", "2"])) == [0, 1]
+    with pytest.raises(ValueError, match="made for the classes"):
+        hr.train(read(class_names=["2", "1"]), plan=plan)
     with pytest.raises(ValueError, match="number the classes as `x` does"):
-        hr.train(read(), validation_data=read(class_names=["down", "across"]))
+        hr.train(read(), validation_data=read(class_names=["2", "1"]))

@@ -132,8 +132,8 @@ class Source(abc.ABC):
         """
         mapped = Mapped(self, function)
         size = row_bytes(mapped.first) * self.num_rows
-        room = self.storable_bytes and max(self.storable_bytes, room)
-        if size > room or reads <= self.num_rows:
+        fits = self.storable_bytes and size <= max(self.storable_bytes, room)
+        if not fits or reads <= self.num_rows:
             return mapped
         stored = tree.map_structure(
             lambda a: np.empty((self.num_rows, *a.shape[1:]), a.dtype), mapped.first

@@ -14,6 +14,7 @@ from hinton_recipes.layers.general import Augmentation, Shape, register
 # Should two classes be each other's mirror image after all, most of the pictures then
 # still show their own, and the network can learn it.
 _UNCHANGED_SHARE = 1 / 3
+_MAX_VIEWS = 4
 
 
 class Orientation(NamedTuple):
@@ -52,6 +53,11 @@ def orientations(symmetries: Sequence[str]) -> list[Orientation]:
             same = next(one for one in every if np.array_equal(one.of(square), moved))
             found += [same] * (same not in found)
     return sorted(found)
+
+
+def other_views(symmetries: Sequence[str]) -> list[Orientation]:
+    """Returns the changed orientations that a prediction averages over."""
+    return orientations(symmetries)[1:_MAX_VIEWS]
 
 
 @register

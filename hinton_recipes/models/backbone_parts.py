@@ -13,7 +13,7 @@ from keras import ops, tree
 from hinton_recipes import backend
 from hinton_recipes.backend import Tensor
 from hinton_recipes.inspection.graph import all_layers
-from hinton_recipes.layers.pictures import orientations
+from hinton_recipes.layers.pictures import other_views
 from hinton_recipes.models import backbones, copying
 from hinton_recipes.models.planned_parts import PlannedParts, ReadoutParts
 from hinton_recipes.plans import Plan
@@ -29,12 +29,17 @@ class BackboneParts(ReadoutParts):
 
     def __post_init__(self) -> None:
         self.stores_prefix = True
+        if self.plan.fine_tuning_steps and not self.extractor.upper_layers:
+            raise ValueError(
+                "`fine_tuning_steps` needs a Sequential or Functional backbone with "
+                "Dense, convolutional or attention layers. Set it to 0."
+            )
         if isinstance(self.plan.augment, keras.Layer):
             self._augmentation = copying.copy_of_layer(self.plan.augment)
 
     def prefix(self) -> Any:
         memo = backbones.Memo(self.extractor.model, self.plan.known_features)
-        others = orientations(self.plan.used_symmetries)[1:]
+        others = other_views(self.plan.symmetries)
         return lambda x: np.mean([memo(x), *(memo(one.of(x)) for one in others)], 0)
 
     def augmented(self, x: np.ndarray) -> np.ndarray:
@@ -45,26 +50,31 @@ class BackboneParts(ReadoutParts):
         return x[..., 0] if lacks_channels else x
 
     def for_fine_tuning(self) -> "FineTuningParts":
-        """Returns the same layers, cut below the backbone's upper ones."""
-        graph = self._graph[0]
-        upper = graph.downstream(self.extractor.upper_layers)
-        made = {id(x) for call in upper for x in tree.flatten(call.output)}
-        below = {id(x): x for call in upper for x in call.inputs if id(x) not in made}
+        """Returns the parts of the same layers, for a run with its own optimizer."""
         model = keras.Model(self.model.input, self.model.output)
-        ends = self.scaled, (self.mixture, self.mixture.output)
-        parts = FineTuningParts(
-            model, (), self.joined, tuple(below.values()), *ends, self.extractor
-        )
-        parts.__dict__["_graph"] = self._graph
-        return parts
+        tensors = self.joined, self.joined, self.scaled
+        last = self.mixture, self.mixture.output
+        are_pictures = self.plan.modality == "image"
+        return FineTuningParts(model, (), *tensors, last, self.extractor, are_pictures)
 
 
 @dataclasses.dataclass(eq=False)
 class FineTuningParts(PlannedParts):
-    """The parts of that model, with the backbone's upper layers among those trained."""
+    """The parts of that model, with the backbone's upper layers among those trained.
+
+    What they read is stored for pictures alone: sequences would lose their masks.
+    """
 
     extractor: backbones.Extractor
+    stores_prefix: bool = False
     storable_bytes = 2**30
+
+    def __post_init__(self) -> None:
+        if self.stores_prefix:
+            upper = self._graph[0].downstream(self.extractor.upper_layers)
+            made = {id(x) for call in upper for x in tree.flatten(call.output)}
+            read = {id(x): x for call in upper for x in call.inputs}
+            self.features = tuple(x for key, x in read.items() if key not in made)
 
     def prefix(self) -> Any:
         lower = functools.partial(self._run, self.features, self.joined, training=False)
@@ -86,4 +96,5 @@ class FineTuningParts(PlannedParts):
         try:
             yield
         finally:
-            self.extractor.model.trainable = False
+            for layer in self.extractor.upper_layers:
+                layer.trainable = False

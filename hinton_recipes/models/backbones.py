@@ -132,7 +132,7 @@ class Extractor:
         copy = copying.copy_of(backbone, like(inputs))
         graph = Graph(copy) if has_graph(copy) else None
         self._names = {tensor.name for tensor in tree.flatten(inputs)}
-        theirs = set(all_layers(backbone))
+        theirs = {layer: layer.trainable for layer in all_layers(backbone)}
         # Nested models are replayed as one, where no two layers may share a name.
         for layer in dict.fromkeys(c.layer for c in graph.calls) if graph else [copy]:
             name = self._unused(layer.name)
@@ -154,6 +154,8 @@ class Extractor:
         joined = self._new(keras.layers.Concatenate)(found)
         self.model = keras.Model(inputs, joined, name="backbone")
         self.model.trainable = False
+        for layer in theirs.keys() & all_layers(self.model):  # They have no weights.
+            layer.trainable = theirs[layer]
 
     def _unused(self, name: str) -> str:
         names = itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2)))
@@ -195,6 +197,11 @@ class Memo:
             some = sources.pick(x, list(new.values()))
             found |= zip(new, self._features(some), strict=True)
         features = np.stack([found[key] for key in keys])
+        if not np.isfinite(features).all():
+            raise ValueError(
+                "The backbone's features must be finite. Rows reach it as they are, so "
+                "fill in any missing values (NaN) first, and give them its usual scale."
+            )
         if len(self._known) * features[0].nbytes < sources.MAX_STORED_BYTES:
             self._known |= found
         return features

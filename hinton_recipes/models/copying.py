@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 import keras
+from keras import tree
 
 from hinton_recipes.data import encoding
 from hinton_recipes.inspection.graph import all_layers, has_graph
@@ -40,11 +41,20 @@ class Copier:
         self.copies[layer] = copy
         return copy
 
+    def _unshared(self, value: Any) -> Any:
+        """Returns a config's value, with copies of any layers that it holds."""
+        if not any(isinstance(x, keras.Layer) for x in tree.flatten(value)):
+            return value
+        return tree.map_structure(
+            lambda x: self.copy(x) if isinstance(x, keras.Layer) else x, value
+        )
+
     def _from_config(self, layer: Any) -> Any:
         classes = {type(inner).__name__: type(inner) for inner in all_layers(layer)}
         try:
+            config = {k: self._unshared(v) for k, v in layer.get_config().items()}
             with keras.saving.custom_object_scope(classes):
-                return type(layer).from_config(layer.get_config() | self.changes(layer))
+                return type(layer).from_config(config | self.changes(layer))
         except (NotImplementedError, TypeError) as error:
             raise ValueError(
                 f"{layer.name!r} must be copied, but cannot be made again from its "

@@ -8,7 +8,7 @@ from keras import KerasTensor
 
 from hinton_recipes import layers
 from hinton_recipes._seeds import Seeds
-from hinton_recipes.layers.pictures import orientations
+from hinton_recipes.layers.pictures import other_views
 from hinton_recipes.models import frontends, members, readouts, stacks
 from hinton_recipes.models.backbone_parts import BackboneParts
 from hinton_recipes.models.encoding_model import with_encoding
@@ -21,9 +21,6 @@ from hinton_recipes.models.planned_parts import (
     SymmetricParts,
 )
 from hinton_recipes.plans import Plan
-
-# The most orientations that a prediction averages over.
-_MAX_VIEWS = 4
 
 
 def prior_logits(plan: Plan) -> np.ndarray:
@@ -69,7 +66,7 @@ def _views(
     chain = keras.Model(inputs, logits).layers
     start = next(n for n, layer in enumerate(chain) if layer.output is scaled) + 1
     found = [keras.layers.Identity(dtype="float32", name="unchanged_view")(logits)]
-    for number, one in enumerate(orientations(plan.symmetries)[1:_MAX_VIEWS], 1):
+    for number, one in enumerate(other_views(plan.symmetries), 1):
         x = layers.Reorient(one, name=f"view_{number}")(scaled)
         for layer in chain[start:]:
             x = layer(x)
@@ -95,7 +92,7 @@ def network(plan: Plan) -> PlannedParts:
         # The network has all the weight until the read-outs are solved.
         shares = [1.0] + [0.0] * len(beside)
         mixture, x = mixed([logits, *(one.outputs for one in beside)], shares, seeds())
-    elif plan.used_symmetries:
+    elif plan.symmetries:
         logits, *_ = views = _views(inputs, scaled, logits, plan)
         mixture, x = mixed(views, [1 / len(views)] * len(views), seeds())
     if plan.task == "regression":
@@ -112,6 +109,6 @@ def network(plan: Plan) -> PlannedParts:
         return BackboneParts(*found, beside, mixture, frontend.extractor, plan)
     if beside:
         return ReadoutParts(*found, beside, mixture)
-    if plan.used_symmetries:
+    if plan.symmetries:
         return SymmetricParts(*found, mixture)
     return MemberParts(*found) if plan.members else PlannedParts(*found)

@@ -68,7 +68,7 @@ def _fine_tuning(draft: Draft, extractor: backbones.Extractor, x: Any) -> None:
     if flops >= effort.fine_tuning_flops:
         groups, reason = 0, "for this backbone, that takes more effort"
     elif not extractor.upper_layers:
-        groups, reason = 0, "the backbone has no graph of layers to train a part of"
+        groups, reason = 0, "found no upper layers with kernels to train"
     elif rows < defaults.FINE_TUNING_LEAST_ROWS:
         groups, reason = 0, "too few rows to judge it by"
     else:
@@ -89,7 +89,7 @@ def for_fine_tuning(plan: Plan) -> Plan:
     )
 
 
-def draft_for(
+def draft_for_backbone(
     labeled: Source, unlabeled: Source | None, asked: dict[str, Any], augment: Any
 ) -> Draft:
     """Returns every choice but the split. `asked` has the first fields of the plan."""

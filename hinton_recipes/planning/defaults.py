@@ -71,7 +71,7 @@ TELLING_LABELS = 50
 # From this many columns on, a table is wide enough without added features.
 WIDE_COLUMNS = 200
 PERIODIC_FEATURES = 4
-# For pictures, the longest side that is kept and the last stage's filters.
+# For pictures, about the side that is kept and the last stage's filters.
 PICTURE_SIZES = (
     *((128, 384), (128, 256), (96, 192), (96, 128)),
     *((48, 128), (48, 96), (32, 64)),

@@ -40,9 +40,9 @@ def _keep_safe(
     order = np.argsort(y.argmax(axis=1), kind="stable")
     verdicts = symmetry.keep_class(features[0, order], features[1:, order], y[order])
     safe = tuple(name for name, keeps in zip(names, verdicts, strict=True) if keeps)
-    reason = "keep the class: trained on, and averaged over" * bool(safe)
-    if others := " or ".join(name for name in names if name not in safe):
-        reason += f"{'; ' * bool(safe)}no evidence that a {others} keeps the class"
+    reason = "keep the class: trained on, and averaged over"
+    if not safe:
+        reason = f"no evidence that a {' or '.join(names)} keeps the class"
     draft.choose(reason, symmetries=safe)
 
 
@@ -79,7 +79,7 @@ def choose_layers(draft: Draft, data: Description, budget: float) -> None:
     # Pooling after a first convolution fits more detail, which few rows only memorize.
     is_small = draft.num_examples * limits.least_passes < limits.least_rows
     for side, widest in defaults.PICTURE_SIZES:
-        factor = math.ceil(math.sqrt(math.prod(sizes)) / side)
+        factor = round(math.sqrt(math.prod(sizes)) / side)
         factor = max(min(factor, min(sizes) // SHORT_SIDE), 1)
         reason = "to leave the run enough passes; more effort keeps more detail"
         draft.choose(reason * (factor > 1), downsampling=factor)

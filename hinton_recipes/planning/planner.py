@@ -20,7 +20,7 @@ from hinton_recipes.planning import (
     scheduling,
     sequences,
 )
-from hinton_recipes.planning import backbone as backbones
+from hinton_recipes.planning.backbone import draft_for_backbone
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
 from hinton_recipes.plans import Plan
@@ -165,7 +165,7 @@ def make_plan(
             "backbone": backbone,
             "known_features": {} if known_features is None else known_features,
         }
-        draft = backbones.draft_for(labeled, unlabeled, asked, augment)
+        draft = draft_for_backbone(labeled, unlabeled, asked, augment)
     else:
         draft = own_network.draft_for(model, labeled, unlabeled, asked, augment)
     if implied:

@@ -69,12 +69,15 @@ class LabelEncoder:
         reading: For targets that are numbers written as text.
         offset: For each target, what float32 could not hold its variation on. The
             network leaves it out.
+        is_numbered: Whether labels that are numbers are class numbers, even if the
+            names look like numbers too, as folders' may.
     """
 
     names: list[Any] | None = None
     columns: list[Any] | None = None
     reading: column_types.Reading | None = None
     offset: list[float] | None = None
+    is_numbered: bool = False
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
@@ -100,7 +103,8 @@ class LabelEncoder:
         """Returns `y` as numbers. Beside names that are words, numbers pass."""
         if y is None or isinstance(y, _ClassNumbers):
             return y
-        if self.names and pd.to_numeric(pd.Series(self.names), "coerce").notna().all():
+        names = None if self.is_numbered else self.names
+        if names and pd.to_numeric(pd.Series(names), "coerce").notna().all():
             return self.numbers_of(pd.Series(np.ravel(y)))
         if self.columns and frames.is_frame(y):
             y = frames.in_order(frames.as_frame(y), self.columns)

@@ -16,6 +16,7 @@ from hinton_recipes.inspection.graph import check_built, has_graph
 from hinton_recipes.plans import Plan
 from hinton_recipes.tables import frames
 from hinton_recipes.tables.features import Folds
+from hinton_recipes.tables.labels import LabelEncoder
 from hinton_recipes.tables.target_encoding import FOLDS
 from hinton_recipes.training import run_data
 from hinton_recipes.training.run_data import RawInputs
@@ -29,14 +30,18 @@ def _folds(y: Any, groups: Any, split: str | None) -> Folds:
     return np.arange(rows) * FOLDS // rows if split == "ordered" and rows else "auto"
 
 
-def _with_folder_names(x: Any, y: np.ndarray) -> Encoding:
-    """Returns the encoding that has the names of a data set's classes."""
-    names, columns = datasets.class_names(x), targets.as_columns(y)
+def _with_names(names: list[str]) -> Encoding:
+    return Encoding(labels=LabelEncoder(names, is_numbered=True))
+
+
+def _names_in_use(names: list[str], y: np.ndarray) -> Encoding:
+    """Returns the encoding that has a data set's name for each of a model's outputs."""
+    columns = targets.as_columns(y)
     count = columns.shape[1] if columns.shape[1] > 1 else columns.max() + 1
     # With a list of its own as `labels=`, the names are only that list's values.
     if len(names) < max(count, 2) or (columns % 1).any() or columns.min() < 0:
         return Encoding()
-    return Encoding().with_names(names[: int(count)])
+    return _with_names(names[: int(count)])
 
 
 def before_planning(
@@ -87,7 +92,7 @@ def before_planning(
         ]
         inherited = encodings.of(backbone)
         if frames.is_frame(x) and (inherited.table or not has_one_input):
-            x = None
+            x = None  # Its columns are not ours to encode.
         encoding = Encoding.fit(x, y, others, task, folds, sample_weight, not is_table)
         if inherited.table or inherited.padding:
             encoding = dataclasses.replace(inherited, labels=encoding.labels)
@@ -98,10 +103,13 @@ def before_planning(
         "audio": audio,
         "steps": steps,
     }
-    rows = run_data.read(*given, encoding=encoding, folds=folds, **options)
-    if datasets.class_names(x) and not encoding and task in (None, "classification"):
-        encoding = _with_folder_names(x, rows.labeled.labels)
-    return encoding, rows
+    names = datasets.class_names(x)
+    if encoding or not names or task not in (None, "classification"):
+        return encoding, run_data.read(
+            *given, encoding=encoding, folds=folds, **options
+        )
+    rows = run_data.read(*given, encoding=_with_names(names), **options)
+    return _names_in_use(names, rows.labeled.labels), rows
 
 
 def by_plan(
@@ -117,6 +125,15 @@ def by_plan(
     """
     x, y, *_ = given
     folds = _folds(y, groups, plan.split)
+    planned, names = (
+        plan.encoding and plan.encoding.labels.names,
+        datasets.class_names(x),
+    )
+    if planned and names and names[: len(planned)] != planned:
+        raise ValueError(
+            f"The plan was made for the classes {planned!r:.300}. Received: "
+            f"{names!r:.300}. Call `hr.plan` again."
+        )
     if plan.encoding and not (plan.own_network or plan.pretrained):
         encoding = plan.encoding.refitted(x, y, plan.task, folds, sample_weight)
         plan = dataclasses.replace(plan, encoding=encoding)

@@ -171,12 +171,7 @@ class Run:
         rows, choice, batches, readouts = features.validation, None, None, None
         if isinstance(self.parts, ReadoutParts):
             readouts = ReadoutChoice(self.parts, plan, self.objective)
-            # Rows that are to judge fine-tuning stay unseen until they have.
-            readouts.solve(
-                dataclasses.replace(features, is_validation_given=True)
-                if self._fine_tunes
-                else features
-            )
+            readouts.solve(features, spares_held_out=self._fine_tunes)
         if rows and isinstance(self.parts, MemberParts):
             choice = MemberChoice(self.parts, plan, self.objective, rows)
             ours.insert(1, choice)  # Before any that read its logs.

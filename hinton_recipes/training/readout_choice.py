@@ -93,11 +93,10 @@ class ReadoutChoice:
         room = min(_MAX_FEATURES // widest, _MAX_VALUES // rows.first[0].size)
         return min(self._plan.readouts.rows, int(room) + 1)
 
-    def _solved(self, data: RunData) -> _Judged:
-        """Solves the read-outs, on all but the user's validation rows."""
+    def _solved(self, data: RunData, held: Source | None) -> _Judged:
+        """Solves the read-outs, on the training rows and these `held` out ones."""
         solver, first = self._solver, data.training.num_rows
         between = data.between and feature_cache.features(self._parts, data.between)
-        held = None if data.is_validation_given else data.validation
         parts = [rows for rows in (data.training, held, between) if rows]
         rows, places = _gathered(parts, self._most_rows(data.training))
         folds = _usable_folds(
@@ -130,10 +129,14 @@ class ReadoutChoice:
         judged = judged._replace(rows=judged.rows._replace(x=blank))
         return _Judged(*sources.join([judged, more]))
 
-    def solve(self, data: RunData) -> None:
-        """Solves, calibrates and weighs the read-outs, before the network trains."""
-        judged = self._solved(data)
-        if data.validation and data.is_validation_given:
+    def solve(self, data: RunData, spares_held_out: bool = False) -> None:
+        """Solves, calibrates and weighs the read-outs, before the network trains.
+
+        `spares_held_out` leaves those rows unseen, to judge the whole model by.
+        """
+        is_spared = data.is_validation_given or spares_held_out
+        judged = self._solved(data, None if is_spared else data.validation)
+        if data.validation and is_spared:
             judged = self._with_validation(judged, data.validation)
         rows, wanted, outputs, is_held = held_out.some_of(judged, self._plan)
         self._judge = weighing.Judge(self._plan, wanted, rows.weights)

@@ -11,7 +11,7 @@ from hinton_recipes import layers
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.data import named
 from hinton_recipes.data.statistics import columns
-from hinton_recipes.layers.pictures import orientations
+from hinton_recipes.layers.pictures import other_views
 from hinton_recipes.models import backbones, stacks
 from hinton_recipes.models.frontends.base import Frontend, View
 from hinton_recipes.plans import Plan
@@ -38,13 +38,12 @@ class Backbone(Frontend):
         self._plan = plan
 
     def inputs(self, layout: named.Layout) -> tuple[Any, Any]:
-        return (
-            x := backbones.inputs_for(self._plan.backbone, self._plan.pretrained)
-        ), x
+        x = backbones.inputs_for(self._plan.backbone, self._plan.pretrained)
+        return x, x
 
     def fixed(self, x: Any, filters: Sequence[int], convolutions: int) -> KerasTensor:
         self.extractor = backbones.Extractor(self._plan.backbone, x)
-        others = orientations(self._plan.used_symmetries)[1:]
+        others = other_views(self._plan.symmetries)
         views = [x, *(layers.Reorient(one, dtype="float32")(x) for one in others)]
         average = keras.layers.Average(dtype="float32", name="features")
         return average(list(map(self.extractor.model, views)))

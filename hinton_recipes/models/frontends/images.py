@@ -8,6 +8,7 @@ import numpy as np
 from keras import KerasTensor
 
 from hinton_recipes import backend, layers
+from hinton_recipes._seeds import Seeds
 from hinton_recipes.models.frontends.convolutional import Convolutional
 from hinton_recipes.plans import Plan
 
@@ -74,15 +75,18 @@ class Image(Convolutional):
     def arranged(self, x: KerasTensor) -> KerasTensor:
         return x if self.is_costly else self._shrunk(x)
 
-    def shifted(self, x: KerasTensor, plan: Plan, seed: int) -> KerasTensor:
+    def vector(self, x: KerasTensor, plan: Plan, seeds: Seeds) -> KerasTensor:
         if plan.symmetries:
-            x = layers.RandomOrientation(plan.symmetries, seed + 1, name="orient")(x)
+            x = layers.RandomOrientation(plan.symmetries, seeds(), name="orient")(x)
+        return super().vector(x, plan, seeds)
+
+    def shifted(self, x: KerasTensor, plan: Plan, seed: int) -> KerasTensor:
         if plan.shift is None:
             x = super().shifted(x, plan, seed)
         elif any(limits := self.shift_limits(plan.shift)):
             x = layers.RandomShift(limits, seed, name="shift")(x)
         return (
-            layers.Cutout(plan.cutout, seed + 2, name="cutout")(x) if plan.cutout else x
+            layers.Cutout(plan.cutout, seed + 1, name="cutout")(x) if plan.cutout else x
         )
 
 
