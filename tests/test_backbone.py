@@ -10,6 +10,7 @@ from cases import bars, blobs, fruit, same_weights
 from keras import layers
 
 import hinton_recipes as hr
+from hinton_recipes.data.sources import Arrays
 from hinton_recipes.models import backbones
 
 
@@ -139,15 +140,17 @@ def test_fine_tuning_keeps_the_mask_of_padded_sequences():
     ]
     stack += [layers.Dense(8, "relu", bias_initializer=start) for _ in range(4)]
     backbone = keras.Sequential([*stack, layers.GlobalAveragePooling1D()])
-    rng, y = np.random.default_rng(0), np.arange(256) % 2
-    x = rng.integers(1, 11, (256, 30)) + 10 * y[:, None]
-    x *= np.arange(30) < rng.integers(4, 12, (256, 1))
+    rng, y = np.random.default_rng(0), np.arange(16) % 2
+    x = rng.integers(1, 11, (16, 30)) + 10 * y[:, None]
+    x *= np.arange(30) < rng.integers(4, 30, (16, 1))
+    plan = hr.plan(x, y, backbone=backbone)
+    parts = hr.models.from_plan.network(plan).for_fine_tuning()
 
-    model = train(x, y, changes={"fine_tuning_steps": 16}, backbone=backbone)
+    rows = hr.training.feature_cache.features(parts, Arrays((x.astype("int32"),)))
+    found = parts.before_noise(rows.sample(len(x))[0], training=True)
 
-    before = model.history.plan.reasons["fine_tuning_steps"].split()[-3]
-    assert float(before) < 0.3
-    assert accuracy(model, x, y) > 0.95
+    whole = keras.Model(parts.model.input, parts.model.get_layer("scaled").output)
+    np.testing.assert_allclose(found, whole(x), atol=1e-4)
 
 
 def test_layers_that_a_config_holds_as_objects_are_not_shared_with_the_user():
