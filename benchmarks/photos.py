@@ -48,11 +48,6 @@ def backbone(folder):
         harness.score(label, data, "target 11", backbone=_backbone(), effort=effort)
 
 
-def backbone_best(folder):
-    label, data = "flowers on a backbone, best", _flowers(folder, SIZE)
-    harness.score(label, data, backbone=_backbone(), effort="best")
-
-
 def few_labels(folder):
     whole, errors = _flowers(folder, SIZE), []
     for seed in range(3):
@@ -89,4 +84,4 @@ def guide(folder):
 
 
 if __name__ == "__main__":
-    harness.main(__doc__, scratch, backbone, backbone_best, few_labels, guide)
+    harness.main(__doc__, scratch, backbone, few_labels, guide)
