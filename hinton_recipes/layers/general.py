@@ -68,7 +68,7 @@ class MaxPooling3D(keras.layers.MaxPooling3D):
 
     def call(self, inputs: Tensor) -> Tensor:
         frames, *frame = inputs.shape[1:]
-        across, *within = self.pool_size
+        across, within = self.pool_size[0], self.pool_size[1:]
         x = ops.max_pool(ops.reshape(inputs, (-1, *frame)), within, padding="same")
         *sizes, channels = x.shape[1:]
         x = ops.reshape(x, (-1, frames, sizes[0] * sizes[1], channels))
