@@ -59,6 +59,7 @@ def test_log_mel_puts_a_higher_tone_in_a_higher_band_and_silence_at_zero():
     assert not call(layer, np.zeros((1, 500, 1))).any()
 
 
+@pytest.mark.jax
 def test_our_video_pooling_equals_keras_own_on_odd_sizes():
     x = np.random.default_rng(0).normal(size=(2, 5, 3, 6, 2)).astype("float32")
 

@@ -69,11 +69,11 @@ class MaxPooling3D(keras.layers.MaxPooling3D):
     def call(self, inputs: Tensor) -> Tensor:
         frames, *frame = inputs.shape[1:]
         across, within = self.pool_size[0], self.pool_size[1:]
-        x = ops.max_pool(ops.reshape(inputs, (-1, *frame)), within, padding="same")
+        x = ops.max_pool(ops.reshape(inputs, (-1, *frame)), within, within, "same")
         *sizes, channels = x.shape[1:]
         x = ops.reshape(x, (-1, frames, sizes[0] * sizes[1], channels))
         if across > 1:
-            x = ops.max_pool(x, (across, 1), padding="same")
+            x = ops.max_pool(x, (across, 1), (across, 1), "same")
         return ops.reshape(x, (-1, x.shape[1], *sizes, channels))
 
 
