@@ -43,7 +43,7 @@ def scratch(folder):
 
 def backbone(folder):
     data = _flowers(folder, SIZE)
-    for effort in ("fast", "standard"):
+    for effort in ("fast", "standard", "best"):
         label = f"flowers on a backbone, {effort}"
         harness.score(label, data, "target 11", backbone=_backbone(), effort=effort)
 
