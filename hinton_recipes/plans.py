@@ -15,7 +15,7 @@ from hinton_recipes.data.statistics.columns import Bins, Scaling
 from hinton_recipes.data.statistics.forecasts import LinearForecast
 from hinton_recipes.data.targets import Targets
 from hinton_recipes.inspection.network_record import OwnNetwork, Pretrained
-from hinton_recipes.layers.pictures import SYMMETRIES
+from hinton_recipes.layers.pictures import possible_symmetries
 
 FORMAT_VERSION = 2
 # A plan that leaves all these at their defaults is written as version 1.
@@ -337,8 +337,7 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         _checks.count("stem", self.stem, minimum=0)
         _checks.number("shift", self.shift or 0, below=1)
         _checks.number("cutout", self.cutout, below=1)
-        is_square = self.input_shape[:1] == self.input_shape[1:2]
-        possible = [name for name in SYMMETRIES if is_square or name != "turn"]
+        possible = possible_symmetries(self.input_shape)
         for name in self.symmetries:
             _checks.one_of("Each of `symmetries`", name, possible)
         ours = ("downsampling", "stem", "global_pooling", "shift", "cutout")

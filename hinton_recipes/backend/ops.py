@@ -91,7 +91,7 @@ def on_arrays(function: Callable[[Any], Any], inputs: Any) -> Callable[[Any], An
             return flat
         # A trace folds batch normalization and ReLUs into the convolutions.
         shapes = [tf.TensorSpec(x.shape, x.dtype) for x in symbolic]
-        return tf.function(flat, autograph=False).get_concrete_function(*shapes)
+        return compiled(flat).get_concrete_function(*shapes)  # type: ignore[attr-defined]
 
     def run(x: Any) -> Any:
         arrays, found = tree.flatten(x), []

@@ -39,6 +39,11 @@ SYMMETRIES = {
 }
 
 
+def possible_symmetries(shape: Sequence[int]) -> list[str]:
+    """Returns those that keep this shape: only a square can be turned."""
+    return [name for name in SYMMETRIES if shape[:1] == shape[1:2] or name != "turn"]
+
+
 def orientations(symmetries: Sequence[str]) -> list[Orientation]:
     """Returns all that these `SYMMETRIES` lead to, the unchanged one first.
 

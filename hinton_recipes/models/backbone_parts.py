@@ -28,7 +28,7 @@ class BackboneParts(ReadoutParts):
     storable_bytes = 2**32
 
     def __post_init__(self) -> None:
-        self.stores_prefix = True
+        super().__post_init__()
         if self.plan.fine_tuning_steps and not self.extractor.upper_layers:
             raise ValueError(
                 "`fine_tuning_steps` needs a Sequential or Functional backbone with "

@@ -84,13 +84,12 @@ def _is_feature(x: Any) -> bool:
     )
 
 
-def _stage_ends(graph: Graph) -> list[KerasTensor]:
-    """Returns up to three tensors, deepest last, that no layer's work goes round."""
+def _stage_ends(graph: Graph, top: list[KerasTensor]) -> list[KerasTensor]:
+    """Returns up to three tensors, deepest last, that all work for `top` passes."""
 
     def depth(wanted: Any, known: Any = ()) -> int:
         return sum(has_kernel(call.layer) for call in graph.upstream(wanted, known)[0])
 
-    top = [call.output for call in hidden_calls(graph)[-1:]]
     whole = depth(top)
     cuts = {
         below: call.output
@@ -106,9 +105,10 @@ def _stage_ends(graph: Graph) -> list[KerasTensor]:
 
 def _taps(graph: Graph) -> tuple[list[KerasTensor], list[keras.Layer]]:
     """Returns the tensors to read features from, and the layers past the last stage."""
-    ends = _stage_ends(graph)
+    last = hidden_calls(graph)[-1:]
+    ends = _stage_ends(graph, [call.output for call in last])
     # A classifier's outputs say little, and its last hidden layer says much.
-    top = [block_of(graph, call).output for call in hidden_calls(graph)[-1:]]
+    top = [block_of(graph, call).output for call in last]
     top += tree.flatten(graph.output)
     upper = [call.layer for call in graph.upstream(top, ends[-1:])[0]]
     taps = list({id(x): x for x in [*ends, *top]}.values())

@@ -51,7 +51,7 @@ def _noisy_input(model: keras.Model, x: Any) -> int | None:
     return max(sizes, key=sizes.__getitem__, default=None)
 
 
-def modality_of(x: np.ndarray, sample_rate: int | None) -> tuple[str, str]:
+def _modality(x: np.ndarray, sample_rate: int | None) -> tuple[str, str]:
     try:
         modality, reason = modalities.infer(x, sample_rate)
         if modality != "table":
@@ -255,7 +255,7 @@ def draft_for(
     )
     modality = asked["modality"]
     if modality is None:
-        modality, reasons["modality"] = modality_of(data.x, rate)
+        modality, reasons["modality"] = _modality(data.x, rate)
     # Raw waveforms reach the user's network, so they are measured as they are.
     kind = "series" if rate else modality
     scaling, _ = data.measure(frontends.for_input(kind, data.shape, None, False))

@@ -9,7 +9,7 @@ import numpy as np
 from hinton_recipes.data import sources, targets
 from hinton_recipes.data.sources import Source
 from hinton_recipes.data.statistics import symmetry
-from hinton_recipes.layers.pictures import SYMMETRIES, orientations
+from hinton_recipes.layers.pictures import SYMMETRIES, orientations, possible_symmetries
 from hinton_recipes.models import frontends
 from hinton_recipes.models.frontends.images import SHORT_SIDE
 from hinton_recipes.planning import architecture, defaults
@@ -64,7 +64,7 @@ def choose_symmetries(draft: Draft, data: Description) -> None:
     x = np.nan_to_num((x - draft.scaling.center) / draft.scaling.scale).astype(
         "float32"
     )
-    names = [name for name in SYMMETRIES if height == width or name != "turn"]
+    names = possible_symmetries(draft.input_shape)
     features = symmetry.template_features(x)
     views = [x, *(SYMMETRIES[name].of(x) for name in names)]
     _keep_safe(draft, names, np.array(list(map(features, views))), y)

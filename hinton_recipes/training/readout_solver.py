@@ -9,15 +9,13 @@ from keras import ops
 
 from hinton_recipes import backend
 from hinton_recipes.data import targets
-from hinton_recipes.data.statistics import forecasts, ridge
+from hinton_recipes.data.statistics import columns, forecasts, ridge
 from hinton_recipes.models import frontends
 from hinton_recipes.models.planned_parts import ReadoutParts
 from hinton_recipes.models.readouts import Readout
 from hinton_recipes.plans import Plan
 from hinton_recipes.training import calibration
 
-# Features that hardly vary are scaled as if they had this share of the usual spread.
-_LEAST_SPREAD = 0.1
 # Outputs of random filters that are computed at once, to stay in the processor's cache.
 _CHUNK_OUTPUTS = 2**20
 # So few run in less time than tracing takes.
@@ -127,7 +125,7 @@ class Solver:
         features, spread = self.in_chunks(readout.view.features, rows.x), np.ones(1)
         if not readout.view.is_weighted:
             spread = features.std(axis=0)
-            spread += _LEAST_SPREAD * spread.mean() + 1e-6
+            spread += columns.LEAST_SPREAD * spread.mean() + 1e-6
             features = features / spread
         if self._plan.task != "regression":
             wanted = calibration.LOGIT_SIZE * (wanted - self._plan.targets.mean)

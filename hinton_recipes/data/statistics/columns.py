@@ -16,6 +16,8 @@ _MARGIN = 0.1
 # A normal distribution's interquartile range, in standard deviations.
 _QUARTILES = 1.35
 _GREY_LEVELS = 16
+# Features that hardly vary are scaled as if they had this share of the usual spread.
+LEAST_SPREAD = 0.1
 
 
 @dataclasses.dataclass(frozen=True)

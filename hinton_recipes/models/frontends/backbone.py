@@ -16,9 +16,6 @@ from hinton_recipes.models import backbones, stacks
 from hinton_recipes.models.frontends.base import Frontend, View
 from hinton_recipes.plans import Plan
 
-# Features that hardly vary are scaled as if they had this share of the usual spread.
-_LEAST_SPREAD = 0.1
-
 
 class Backbone(Frontend):
     """A frozen backbone's features, averaged over the plan's symmetries.
@@ -58,7 +55,7 @@ class Backbone(Frontend):
         self, sample: np.ndarray, chunks: Iterable[np.ndarray]
     ) -> tuple[columns.Scaling, str]:
         spread = sample.std(axis=0, dtype="float64")
-        spread += _LEAST_SPREAD * spread.mean() or 1
+        spread += columns.LEAST_SPREAD * spread.mean() or 1
         centre = sample.mean(axis=0, dtype="float64")
         scaling = columns.Scaling(tuple(centre.tolist()), tuple(spread.tolist()))
         return scaling, "each feature's own"
