@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import ops, tree
 
-from hinton_recipes import _checks, layers
+from hinton_recipes import _checks
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.backend import Tensor, replicas
 from hinton_recipes.data import encoding, sources
@@ -27,22 +27,45 @@ _DROPOUTS = (
 )
 
 
-def _own_copy(layer: Any, seed: int) -> keras.Layer:
-    return layers.our_kind(layer).from_config(layer.get_config() | {"seed": seed})
+def _drops(layer: Any) -> bool:
+    """Returns whether `layer` itself drops values in training."""
+    if isinstance(layer, _DROPOUTS):
+        return bool(layer.rate)
+    if not isinstance(layer, keras.layers.RNN | keras.layers.Attention):
+        return False
+    # These draw their masks without a dropout layer.
+    names = "dropout", "recurrent_dropout"
+    rates = (getattr(one, name, 0) for one in all_layers(layer) for name in names)
+    return any(isinstance(rate, float) and rate > 0 for rate in rates)
 
 
-def _always_on(dropout: keras.Layer) -> Any:
-    return lambda inputs, training=False: dropout(inputs, training=True)
+def _always_on(call: Any) -> Any:
+    return lambda *args, **kwargs: call(*args, **kwargs | {"training": True})
+
+
+@contextlib.contextmanager
+def _reseeded(model: keras.Model, seeds: Seeds) -> Iterator[None]:
+    """Returns the context in which `model` draws from `seeds`, and not from its own."""
+    weights = set(map(id, model.weights))
+    states = [(v, v.numpy()) for v in model.variables if id(v) not in weights]
+    for variable, state in states:
+        if "seed_generator" in variable.path:
+            variable.assign(np.array([seeds(), 0], state.dtype))
+    try:
+        yield
+    finally:
+        for variable, state in states:
+            variable.assign(state)
 
 
 def _can_be_shared(layer: Any) -> bool:
     """Returns whether `layer` is known to keep rows first, and to make no mask."""
     known = type(layer).__module__.startswith(("keras.", "hinton_recipes."))
-    others = (*_DROPOUTS, keras.layers.Lambda, keras.layers.Masking)
+    others = (keras.layers.Lambda, keras.layers.Masking)
     return (
         known
         and all_layers(layer) == [layer]
-        and not isinstance(layer, others)
+        and not (_drops(layer) or isinstance(layer, others))
         and not getattr(layer, "mask_zero", False)
     )
 
@@ -60,27 +83,20 @@ def _shared_tensors(graph: Graph) -> list[Any]:
 
 
 class _Sampler(keras.Model):
-    """Runs a model for inference, except that copies of its dropout layers are on.
+    """Runs a model for inference, except that its dropout is on.
 
-    `training=True` would also switch on BatchNorm and augmentation, and advance
-    the model's own seeds.
+    `training=True` would also switch on BatchNorm and augmentation.
     """
 
-    def __init__(self, model: keras.Model, samples: int, seeds: Seeds) -> None:
+    def __init__(self, model: keras.Model, samples: int) -> None:
         super().__init__(autocast=False, name="sampler")
         self._model, self._samples = model, samples
-        self._theirs = [
-            layer
-            for layer in all_layers(model)
-            if isinstance(layer, _DROPOUTS) and layer.rate
-        ]
-        if not self._theirs:
+        self._dropouts = list(filter(_drops, all_layers(model)))
+        if not self._dropouts:
             raise ValueError(
-                f"Model {model.name!r} has no dropout layer with a rate above zero, "
-                "so every sample would be the same. The `dropout=` of a recurrent "
-                "layer is not sampled."
+                f"Model {model.name!r} has no dropout with a rate above zero, so "
+                "every sample would be the same."
             )
-        self._ours = [_own_copy(layer, seeds()) for layer in self._theirs]
         self._graph = Graph(model) if has_graph(model) else None
         self.built = True
 
@@ -88,13 +104,13 @@ class _Sampler(keras.Model):
     def _dropping(self) -> Iterator[None]:
         # Only while a step is traced. No clone would reach the dropout inside a
         # subclassed model or a custom layer.
-        for theirs, ours in zip(self._theirs, self._ours, strict=True):
-            theirs.call = _always_on(ours)
+        for layer in self._dropouts:
+            layer.call = _always_on(layer.call)
         try:
             yield
         finally:
-            for theirs in self._theirs:
-                del theirs.call
+            for layer in self._dropouts:
+                del layer.call
 
     def _copies(self, tensors: Any) -> Any:
         return tree.map_structure(
@@ -133,12 +149,14 @@ def mc_predict(
 ) -> tuple[Any, Any]:
     """Returns the mean and deviation of `model`'s outputs under random dropout.
 
-    Dropout trains many sub-models that share weights. Where they disagree, the
-    answer is less sure. Only dropout layers are switched on, and nothing in the
-    model changes.
+    Dropout trains many sub-models that share weights. Only dropout is switched on,
+    inside recurrent and attention layers too, and nothing in the model changes.
+
+    The deviation shows where the sub-models disagree. It leaves out the noise in the
+    labels, so it is no interval, and a classifier's top probability spots errors better.
 
     Args:
-        model: Any built model with dropout layers.
+        model: Any built model with dropout.
         x: Inputs as `predict` takes them.
         samples: Sub-models for each row.
         batch_size: Rows at a time. Each is repeated `samples` times in a step.
@@ -159,7 +177,7 @@ def mc_predict(
         batch_size = max(1, min(rows.chunk_size, 1024) // samples)
     _checks.count("batch_size", batch_size)
     with replicas.scope_of(model):
-        sampler = _Sampler(model, samples, Seeds(seed))
+        sampler = _Sampler(model, samples)
         size = replicas.divisible(min(batch_size, rows.num_rows))
 
     def predict(batch: sources.Rows) -> sources.Rows:
@@ -168,5 +186,6 @@ def mc_predict(
         full = sources.pick(batch, np.arange(size) % count)
         return sources.pick(sampler.predict_on_batch(full[0]), slice(count))
 
-    mean, std = sources.join(map(predict, sources.rebatch(rows.chunks(), size)))
+    with _reseeded(model, Seeds(seed)):
+        mean, std = sources.join(map(predict, sources.rebatch(rows.chunks(), size)))
     return encoding.of(model).labels.restored(mean), std
