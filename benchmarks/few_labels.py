@@ -2,13 +2,75 @@
 
 import harness
 import numpy as np
-from sklearn import ensemble, metrics, preprocessing, semi_supervised
-from sklearn.model_selection import train_test_split
+import pandas as pd
+import series
+from sklearn import metrics
 
 import hinton_recipes as hr
 
 DRAWS = range(3)
-TABLES = ("letter", "pendigits", "magic", "spambase", "splice_dna", "mammography")
+# Labels for each class: ten, or a twentieth of the rows where classes are few.
+TWELVE = {
+    **{"letter": 10, "pendigits": 10, "spambase": 92, "splice_dna": 33},
+    **{"series/SwedishLeaf": 10, "series/CricketX": 10, "japanese_vowels": 10},
+    **{"fsdd": 10, "esc10": 10},
+    **{"mnist": 10, "fashion_mnist": 10, "cifar10_small": 10},
+}
+SAMPLE_RATES = {"fsdd": 8000, "esc10": 16_000}
+
+
+def _load(folder, name):
+    return next(series.esc10(folder))[1] if name == "esc10" else folder.load(name)
+
+
+def _outcome(data, unlabeled, **options):
+    """Returns the error, the confidence over the accuracy, and the seconds."""
+    found, seconds = harness.ours(data, unlabeled, **options)
+    error = data.error(found)
+    return error, found.max(axis=1).mean() - (1 - error / 100), seconds
+
+
+def twelve(folder):
+    """Labels alone against unlabelled rows too, at fast effort."""
+    rows = []
+    for name in folder.chosen(TWELVE):
+        whole, options = _load(folder, name), {"sample_rate": SAMPLE_RATES.get(name)}
+        for seed in DRAWS:
+            data, rest = whole.few_labels(TWELVE[name] * len(set(whole.y)), seed)
+            for way, unlabeled in (("alone", None), ("unlabelled", rest)):
+                found = _outcome(data, unlabeled, seed=seed, effort="fast", **options)
+                rows.append((name, way, *found))
+                print(name, seed, way, *np.round(found, 3), flush=True)
+    table = pd.DataFrame(rows, columns=["set", "way", "error", "gap", "seconds"])
+    runs = table.groupby(["set", "way"], sort=False)
+    means = runs.mean().assign(spread=runs.error.std()).unstack()
+    print(means.round(2).to_string())
+    ratios = means["error", "unlabelled"] / means["error", "alone"]
+    print(f"Geometric mean of the ratios: {np.exp(np.log(ratios).mean()):.2f}")
+
+
+def tiny(folder):
+    """Confidence over accuracy on 20 and 40 rows, with no unlabelled ones."""
+    for name in folder.chosen(("noisy", *TWELVE)):
+        for count in (20, 40):
+            found = []
+            for seed in range(10 if name == "noisy" else 3):
+                whole = _noisy(seed) if name == "noisy" else _load(folder, name)
+                if count >= 2 * len(set(whole.y)):
+                    data = whole.few_labels(count, seed)[0]
+                    options = {"sample_rate": SAMPLE_RATES.get(name), "seed": seed}
+                    found.append(_outcome(data, None, effort="fast", **options))
+            if found:
+                error, gap, _ = np.mean(found, axis=0)
+                print(f"{name:<20}{count:3} rows{error:7.1f}{gap:+7.2f}", flush=True)
+
+
+def _noisy(seed):
+    """Thirty normal columns, of which one tells the label, and only roughly."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(3000, 30))
+    y = 1 * (x[:, 0] + rng.normal(size=3000) > 0)
+    return harness.Data(x[:1000], y[:1000], x[1000:], y[1000:])
 
 
 def _draws(folder, name, count, modality, target, seeds=DRAWS, **options):
@@ -21,27 +83,23 @@ def _draws(folder, name, count, modality, target, seeds=DRAWS, **options):
 
 
 def table_1000(folder):
-    _draws(folder, "mnist", 1000, "table", "2.0 in 240 s")
+    _draws(folder, "mnist", 1000, "table", "2.0")
 
 
 def table_100(folder):
-    _draws(folder, "mnist", 100, "table", "3.0 in 240 s")
+    _draws(folder, "mnist", 100, "table", "2.0, and none above 4", range(10))
 
 
 def best_1000(folder):
-    _draws(folder, "mnist", 1000, "table", "1.3 in 1,500 s", [0], effort="best")
+    _draws(folder, "mnist", 1000, "table", "1.2", [0], effort="best")
 
 
 def best_100(folder):
-    _draws(folder, "mnist", 100, "table", "1.8 in 1,500 s", [0], effort="best")
+    _draws(folder, "mnist", 100, "table", "1.5", [0], effort="best")
 
 
 def mnist_100(folder):
-    _draws(folder, "mnist", 100, "image", "2.0 in 240 s")
-
-
-def fashion_1000(folder):
-    _draws(folder, "fashion_mnist", 1000, "image", "14.5 in 240 s")
+    _draws(folder, "mnist", 100, "image", "1.3", [0])
 
 
 def foreign(folder):
@@ -58,110 +116,36 @@ def foreign(folder):
         harness.score(label, data, unlabeled=unlabeled, modality="table")
 
 
-def _peers(data, rest):
-    scaler = preprocessing.StandardScaler().fit(np.r_[data.x, rest])
-    x, y = (
-        scaler.transform(np.r_[data.x, rest]),
-        np.r_[data.y, -np.ones(len(rest), int)],
-    )
-    trees = ensemble.HistGradientBoostingClassifier(random_state=0)
-    for model in (
-        semi_supervised.SelfTrainingClassifier(trees, max_iter=3),
-        semi_supervised.LabelSpreading("knn"),
-    ):
-        found = model.fit(x, y).predict_proba(scaler.transform(data.x_test))
-        yield type(model).__name__, np.nan_to_num(found)
-
-
-def tables(folder):
-    """Five percent of the labels, drawn in proportion to the classes."""
-    for name in TABLES:
-        scores = {}
+def regressions(folder):
+    """A twentieth of the targets, with the other rows unlabelled."""
+    for name in harness.REGRESSIONS:
+        errors = []
         for seed in DRAWS:
             data = folder.load(name)
-            x, rest, y, _ = train_test_split(
-                data.x, data.y, train_size=0.05, stratify=data.y, random_state=seed
-            )
-            data = data._replace(x=x, y=y)
-            for who, found in (
-                ("labels alone", harness.ours(data, seed=seed)[0]),
-                ("ours", harness.ours(data, rest, seed=seed)[0]),
-                *_peers(data, rest),
-            ):
-                row = {"error": data.error(found)}
-                if name == "mammography":
-                    balanced = metrics.balanced_accuracy_score(
-                        data.y_test, found.argmax(1)
-                    )
-                    precision = metrics.average_precision_score(
-                        data.y_test, found[:, 1]
-                    )
-                    row = {
-                        "balanced accuracy": 100 * balanced,
-                        "precision": 100 * precision,
-                    }
-                for measure, value in row.items():
-                    scores.setdefault(f"{name}, {measure}, {who}", []).append(value)
-        for label, values in scores.items():
-            print(
-                f"{label:<56}{np.mean(values):6.2f} ± {np.std(values, ddof=1):.2f}",
-                flush=True,
-            )
-
-
-def curve(folder):
-    """Draws docs/few_labels.png, at fast effort and from one draw."""
-    from matplotlib import pyplot
-
-    counts, errors = (100, 300, 1000, 3000), {}
-    for count in counts:
-        data, rest = folder.load("mnist").few_labels(count, 0)
-        ways = {
-            "labels alone": {},
-            "with pretraining": {
-                "unlabeled": rest,
-                "pretraining_alone": True,
-            },
-            "with both stages": {"unlabeled": rest},
-        }
-        for name, way in ways.items():
-            error = harness.score(
-                f"{count}, {name}", data, modality="table", effort="fast", **way
-            )
-            errors.setdefault(name, []).append(error)
-    figure, axes = pyplot.subplots(figsize=(6, 3.6), layout="constrained")
-    for name, values in errors.items():
-        axes.semilogx(counts, values, "o-", label=name)
-    axes.set(xlabel="labelled rows", ylabel="test error (%)", title="MNIST as a table")
-    axes.set_xticks(counts, map(str, counts))
-    axes.set_ylim(bottom=0)
-    axes.minorticks_off()
-    axes.legend()
-    figure.savefig("docs/few_labels.png", dpi=110)
+            is_known = np.random.default_rng(seed).random(len(data.y)) < 0.05
+            rest, options = data.x[~is_known], {"effort": "fast", "seed": seed}
+            data = data._replace(x=data.x[is_known], y=data.y[is_known])
+            runs = (harness.ours(data, u, **options)[0] for u in (None, rest))
+            errors.append(list(map(data.error, runs)))
+        alone, both = np.mean(errors, axis=0)
+        print(
+            f"{name:<22}alone {alone:.1f}, with unlabelled rows {both:.1f}", flush=True
+        )
 
 
 def monte_carlo(folder):
+    """How well the deviation and the top probability spot wrong answers."""
     data, _ = folder.load("mnist").few_labels(5000, 0)
     model = hr.train(data.x, data.y, modality="table", effort="fast", seed=0, verbose=0)
     x, y = data.x_test[:2000], data.y_test[:2000]
-    mean, std = hr.mc_predict(model, x, seed=0)
-    guesses, spread = mean.argmax(axis=1), std.max(axis=1)
-    same = guesses == model.predict(x, verbose=0).argmax(axis=1)
-    strange = hr.mc_predict(model, folder.load("fashion_mnist").x_test[:2000], seed=0)[
-        1
-    ]
-    print(f"50 samples agree with `predict` on {same.mean():.2%} of rows")
-    for name, values in {
-        "right answers": spread[guesses == y],
-        "wrong answers": spread[guesses != y],
-        "Fashion-MNIST": strange.max(axis=1),
-    }.items():
-        print(f"Mean spread on {name}: {values.mean():.3f}")
+    found, std = model.predict(x, verbose=0), hr.mc_predict(model, x, seed=0)[1]
+    for name, doubt in (("deviation", std.max(1)), ("top probability", -found.max(1))):
+        print(f"{name}: AUC {metrics.roc_auc_score(found.argmax(1) != y, doubt):.2f}")
 
 
 if __name__ == "__main__":
     harness.main(
         __doc__,
-        *(table_1000, table_100, best_1000, best_100, mnist_100, fashion_1000),
-        *(foreign, tables, curve, monte_carlo),
+        *(twelve, tiny, table_1000, table_100, best_1000, best_100, mnist_100),
+        *(regressions, foreign, monte_carlo),
     )

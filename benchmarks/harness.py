@@ -47,6 +47,11 @@ class Data(NamedTuple):
 class Folder(NamedTuple):
     path: pathlib.Path
     validation: bool
+    only: list | None = None
+
+    def chosen(self, names):
+        """Returns those of a suite's sets that `--only` names, or else all."""
+        return [name for name in names if not self.only or name in self.only]
 
     def arrays(self, name):
         return np.load(self.path / f"{name}.npz")
@@ -87,14 +92,12 @@ def in_own_environment(peer, *arguments):
         return pickle.loads(exchange.read_bytes())
 
 
-def ours(data, unlabeled=None, pretraining_alone=False, seed=0, **planned):
+def ours(data, unlabeled=None, seed=0, **planned):
     """Returns our test predictions, and the seconds to plan and train."""
     start = time.perf_counter()
-    plan = hr.plan(data.x, data.y, unlabeled, data.task, seed=seed, **planned)
-    if pretraining_alone:  # The plan for the labels alone, with that one change.
-        alone = hr.plan(data.x, data.y, None, data.task, seed=seed, **planned)
-        plan = alone.replace(pretrain=True, pretrain_steps=plan.pretrain_steps)
-    model = hr.train(data.x, data.y, unlabeled, plan, verbose=0)
+    model = hr.train(
+        data.x, data.y, unlabeled, verbose=0, task=data.task, seed=seed, **planned
+    )
     seconds = time.perf_counter() - start
     return model.predict(data.x_test, batch_size=250, verbose=0), seconds
 
@@ -118,8 +121,9 @@ def main(description, *cases):
     parser.add_argument(
         "--validation", action="store_true", help="score on part of the training rows"
     )
+    parser.add_argument("--only", nargs="+", help="for `few_labels`, some of the sets")
     arguments = parser.parse_args()
     for name in arguments.cases:
-        by_name[name](Folder(arguments.data, arguments.validation))
+        by_name[name](Folder(arguments.data, arguments.validation, arguments.only))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(f"Peak memory: {peak:.2f} GB")

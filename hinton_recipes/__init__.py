@@ -12,6 +12,7 @@ from hinton_recipes.plans import Plan
 from hinton_recipes.pretraining import pretrain
 from hinton_recipes.training.calibrated_model import calibrate
 from hinton_recipes.training.recipe import plan, train
+from hinton_recipes.training.report import NoSkillWarning, Report
 
 if typing.TYPE_CHECKING:
     from hinton_recipes import distribute, estimators, tuning
@@ -20,7 +21,9 @@ if typing.TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "NoSkillWarning",
     "Plan",
+    "Report",
     "audit",
     "build",
     "calibrate",

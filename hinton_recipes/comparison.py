@@ -10,12 +10,13 @@ import numpy as np
 from hinton_recipes import _checks, backend, planning
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.backend import replicas
-from hinton_recipes.data import sources, splitting, targets
+from hinton_recipes.data import copies, sources, splitting, targets
 from hinton_recipes.inspection.probe import Probe, read_rows
 from hinton_recipes.models import building
 from hinton_recipes.planning.own_network import pretraining_obstacle
 from hinton_recipes.plans import Plan
 from hinton_recipes.training import encoded_rows, fit_loop, run_data
+from hinton_recipes.training.held_out import Answers
 
 _BASELINE = "labels alone"
 
@@ -88,6 +89,9 @@ def _ways(alone: Plan, full: Plan) -> dict[str, Plan]:
     can_pretrain = not (
         alone.pretrained or (alone.model and pretraining_obstacle(alone.model))
     )
+    if full.self_training:
+        ways["self-training"] = full.replace(consistency=0)
+        full = full.replace(self_training=0)
     if can_pretrain:
         steps = full.pretrain_steps
         ways["pretraining"] = alone.replace(pretrain=True, pretrain_steps=steps)
@@ -99,9 +103,10 @@ def _ways(alone: Plan, full: Plan) -> dict[str, Plan]:
 
 
 def _trained(plan: Plan, rows: run_data.RawInputs, groups: Any) -> keras.Model:
+    plan = plan.replace(trial_steps=0)  # Calibration changes no answer.
     data = run_data.gather(plan, rows, groups, None)
     parts, objective = building.compiled_parts(plan, None, None)
-    fit_loop.Run(parts, objective, plan, data).fit(verbose=0)
+    fit_loop.Run(parts, objective, plan, data).fit()
     return parts.model
 
 
@@ -111,12 +116,11 @@ def _sparsities(model: keras.Model, rows: sources.Source) -> list[float]:
 
 
 def _errors(outputs: np.ndarray, y: np.ndarray, plan: Plan) -> np.ndarray:
-    if plan.task == "classification":
-        return 1.0 * (outputs.argmax(axis=1) != targets.class_labels(y))
-    y = y.reshape(outputs.shape)
-    if plan.task == "multilabel":
-        return np.mean((outputs > 0.5) != y, axis=1)
-    return np.mean(np.square((outputs - y) / plan.targets.scale), axis=1)
+    y = targets.as_matrix(y, plan.task, plan.targets)
+    answers = Answers(outputs.reshape(y.shape), y, np.ones(len(y)))
+    return (
+        answers.losses(plan) if plan.task == "regression" else answers.errors(plan.task)
+    )
 
 
 def compare(
@@ -155,13 +159,14 @@ def compare(
 
     Returns:
         An `Outcome` for `"labels alone"` and `"pretraining"`, and for
-        classification with few labels `"consistency"` and `"both"`. It prints as
+        classification with few labels `"consistency"` and `"both"`, or where there are
+        read-outs `"self-training"`. It prints as
         a table, and has a `plot` method.
     """
     _checks.count("folds", folds, minimum=2)
     _checks.verbosity(verbose)
     planned |= {"effort": effort, "split": split, "model": model, "backbone": backbone}
-    encoding, (labeled, unlabeled, _) = encoded_rows.before_planning(
+    encoding, (labeled, unlabeled, _, repeated) = encoded_rows.before_planning(
         (x, y, unlabeled, None), planned, groups
     )
     if unlabeled is None:
@@ -175,12 +180,17 @@ def compare(
         splitting.check_order(labeled)
     rows, seeds = sources.join(labeled.chunks()), Seeds(seed)
     groups = None if groups is None else splitting.check_groups(groups, labeled, split)
+    whole_units = groups
+    if whole.split == "shuffled":
+        whole_units = (
+            copies.in_rows(sources.Arrays(rows)) if repeated is None else repeated
+        )
     strata = targets.strata(rows[1], whole.task)
 
     errors: dict[str, list[np.ndarray]] = {}
     zeros: dict[str, list[float]] = {}
     for number, (kept, held) in enumerate(
-        splitting.folds(folds, strata, whole.split, groups, seeds()), 1
+        splitting.folds(folds, strata, whole.split, whole_units, seeds()), 1
     ):
         part = sources.Arrays(rows, kept)
         held_out = sources.Arrays(rows, held)

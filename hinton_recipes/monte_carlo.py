@@ -153,7 +153,7 @@ def mc_predict(
     inside recurrent and attention layers too, and nothing in the model changes.
 
     The deviation shows where the sub-models disagree. It leaves out the noise in the
-    labels, so it is no interval, and a classifier's top probability spots errors better.
+    labels, so it is no interval. A classifier's top probability spots errors better.
 
     Args:
         model: Any built model with dropout.

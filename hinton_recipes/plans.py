@@ -24,8 +24,16 @@ _SINCE_VERSION_2 = (
     *("target_range", "bins", "members", "folds", "channels_first", "horizon"),
     *("full_scale", "dilated", "shares_channels", "readouts", "network_share"),
     *("pretrained", "downsampling", "stem", "symmetries", "shift", "cutout"),
-    *("global_pooling", "optimizer", "fine_tuning_steps"),
+    *(
+        "global_pooling",
+        "optimizer",
+        "fine_tuning_steps",
+        "self_training",
+        "trial_steps",
+    ),
 )
+_NOT_STORED = ("model", "backbone", "known_features")
+SET_BY_USER = "set by you"
 
 
 def _frozen(value: Any) -> Any:
@@ -159,6 +167,8 @@ class TrainingSpec:
     corruption: float | None = None
     consistency: float = 0.0
     adversarial_step: float = 0.0
+    self_training: int = 0
+    trial_steps: int = 0
     label_smoothing: float = 0.0
     optimizer: str = "adam"
     learning_rate: float | None = 1e-3
@@ -239,6 +249,11 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         consistency: The weight of agreeing with itself on unlabelled rows.
         adversarial_step: How far each scaled row is moved, in training, in the
             direction that most weakens its prediction.
+        self_training: How many unlabelled rows a classifier's read-outs may label and
+            learn from.
+        trial_steps: The length of each short run on a fold of the labels. Those decide
+            whether `pretrain` and `consistency` stay, and calibrate one network on few
+            rows. With 0 there are none, and both stages run as planned.
         label_smoothing: Used in training only; calibration then undoes it.
         optimizer: `"adam"`, or `"conv_muon"` for `hr.optimizers.ConvMuon`. The user's
             network keeps any that it was compiled with.
@@ -285,7 +300,8 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
             _checks.widths("filters", self.filters, can_shift and not self.pretrained)
         self._check_pictures()
         _checks.one_of("optimizer", self.optimizer, ("adam", "conv_muon"))
-        _checks.count("fine_tuning_steps", self.fine_tuning_steps, minimum=0)
+        for name in ("fine_tuning_steps", "self_training", "trial_steps"):
+            _checks.count(name, getattr(self, name), minimum=0)
         if self.pretrained and (self.pretrain or not self.readouts):
             raise ValueError(
                 "A plan with a backbone needs its `readouts`, and cannot `pretrain`."
@@ -319,7 +335,7 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
                 )
         if self.output_gain != 1 and not own:
             raise ValueError("`output_gain` is for a network of your own.")
-        for name in ("consistency", "adversarial_step"):
+        for name in ("consistency", "adversarial_step", "self_training"):
             _checks.number(name, getattr(self, name))
             if getattr(self, name) and self.task != "classification":
                 raise ValueError(f"`{name}` is for classification, not {self.task}.")
@@ -383,7 +399,8 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         described = {"task", "modality", "effort", "sample_rate"}
         described |= {"input_shape", "input_layout", "own_network", "kept", "model"}
         described |= {"scale_targets", "encoding", "channels_first", "shares_channels"}
-        described |= {"pretrained", "backbone", "known_features"}
+        described |= {"pretrained", "backbone", "known_features", "num_examples"}
+        described |= {"num_unlabeled", "targets"}
         if self.own_network and (fixed := set(changes) & _NETWORK_FIELDS):
             raise ValueError(
                 f"This plan is for your own network, so {sorted(fixed)} cannot be "
@@ -397,7 +414,7 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
                     "replaced. Call `hr.plan` again."
                 )
             _checks.one_of("The attribute", name, free)
-        reasons = {**self.reasons, **dict.fromkeys(changes, "set by you")}
+        reasons = {**self.reasons, **dict.fromkeys(changes, SET_BY_USER)}
         if changes.get("augment", True) is not True:
             changes.setdefault("symmetries", ())
         if "dropout" in changes and "members" not in changes:
@@ -436,8 +453,8 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
 
     def get_config(self) -> dict[str, Any]:
         """Returns the plan as a dict that `json` can write."""
-        config = {"format_version": FORMAT_VERSION, **vars(self)}
-        del config["model"], config["backbone"], config["known_features"]
+        config: dict[str, Any] = {"format_version": FORMAT_VERSION}
+        config |= {k: v for k, v in vars(self).items() if k not in _NOT_STORED}
         for name in _RECORDS:
             config[name] = config[name] and vars(config[name]).copy()
         config["members"] = [vars(kind).copy() for kind in self.members]
@@ -465,6 +482,13 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
             raise ValueError(
                 f"Expected a plan of format version 1 to {FORMAT_VERSION}. Received: "
                 f"{version}. A later one needs a newer `hinton_recipes`."
+            )
+        known = {field.name for field in dataclasses.fields(cls)} | {"augment_weights"}
+        needed = known - {*_SINCE_VERSION_2, *_NOT_STORED, "augment_weights"}
+        if wrong := (needed - {*fields}) | ({*fields} - known):
+            raise ValueError(
+                "Expected the keys that `get_config` gave. These are missing or "
+                f"unknown: {sorted(wrong)}."
             )
         for name, record in _RECORDS.items():
             if fields.get(name) is not None:

@@ -1,6 +1,7 @@
 """Searches around a plan with keras-tuner."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,8 +16,9 @@ from hinton_recipes.models.compiling import Objective
 from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.planning import architecture
 from hinton_recipes.planning.own_network import pretraining_obstacle
-from hinton_recipes.plans import Plan, check_plan
-from hinton_recipes.training import encoded_rows, fit_loop, run_data
+from hinton_recipes.plans import Member, Plan, check_plan
+from hinton_recipes.training import encoded_rows, fit_loop, run_data, search_evidence
+from hinton_recipes.training.display import Display
 from hinton_recipes.training.run_callbacks import of_kind
 
 
@@ -52,11 +54,36 @@ def _corruption(hp: Any, plan: Plan) -> float | None:
     return None if found == "auto" else float(found)
 
 
-def _dropout_space(plan: Plan) -> dict[str, tuple[Any, ...]]:
-    return {
+def _our_network_space(plan: Plan) -> dict[str, tuple[Any, ...]]:
+    space: dict[str, tuple[Any, ...]] = {
         "dropout": (0.05, 0.1, 0.2, 0.3, 0.45),
         "input_dropout": (0.0, 0.05, round(plan.input_dropout * 0.75 + 0.15, 2)),
     }
+    if plan.members:
+        space["rows_per_epoch"] = (2 * plan.rows_per_epoch, 4 * plan.rows_per_epoch)
+    if step := plan.adversarial_step:
+        space["adversarial_step"] = (step / 2, step * 1.5)
+    if plan.shift is not None and plan.augment is True:
+        space |= {"shift": (0.03, 0.08, 0.15), "cutout": (0.0, 0.25, 0.5)}
+    if plan.readouts:
+        space["network_share"] = (0.1, 0.4, 0.7)
+    return space
+
+
+def _members(hp: Any, plan: Plan, dropout: float) -> tuple[Member, ...]:
+    """Returns the plan's kinds of member, as different from each other as they were."""
+    factor = _choice(hp, "bin_scale", 1.0, (0.3, 2.0)) if plan.bins else 1
+    most = max(kind.dropout for kind in plan.members)
+    return tuple(
+        kind
+        if kind.is_linear
+        else dataclasses.replace(
+            kind,
+            dropout=round(dropout * (kind.dropout / most if most else 1), 4),
+            bin_scale=kind.bin_scale * factor,
+        )
+        for kind in plan.members
+    )
 
 
 def _own_network_space(plan: Plan) -> dict[str, tuple[Any, ...]]:
@@ -88,11 +115,12 @@ class RecipeHyperModel(keras_tuner.HyperModel):
     """A search space around a plan, within the rules. Its defaults are the plan.
 
     The hyperparameters are `depth`, `width`, `dropout`, `input_dropout`,
-    `learning_rate`, `pretrain`, `corruption` and, for a classifier with unlabelled
-    rows, `consistency`. Fix or narrow them through the tuner's `hyperparameters=`.
+    `learning_rate`, `pretrain`, `corruption`, and those that the manual lists for each
+    kind of network. Fix or narrow them through the tuner's `hyperparameters=`.
 
-    A trial runs every stage of `hr.train`. It is scored, and saved for
-    `get_best_models`, as the finished and calibrated model.
+    A trial runs every stage of its plan. It is scored, and saved for
+    `get_best_models`, as the finished and calibrated model. The first trial of any
+    search is the plan, and another can beat it only by a clearly lower held-out loss.
 
     Args:
         plan: From `hr.plan`.
@@ -143,10 +171,16 @@ class RecipeHyperModel(keras_tuner.HyperModel):
                 plan.model
             )
         else:
-            others, can_pretrain = _dropout_space(plan), not plan.pretrained
+            others, can_pretrain = _our_network_space(plan), not plan.pretrained
         if rate := plan.learning_rate:
             others["learning_rate"] = (rate / 2, rate * 2, rate * 4)
-        if plan.num_unlabeled and plan.task == "classification":
+        is_taught = plan.consistency or not plan.readouts
+        if (
+            plan.num_unlabeled
+            and plan.task == "classification"
+            and is_taught
+            and not plan.members
+        ):
             others["consistency"] = (0.0, 0.5, 1.0, 2.0, 4.0)
         if can_pretrain:
             chosen["pretrain"] = bool(hp.Boolean("pretrain", default=plan.pretrain))
@@ -156,9 +190,10 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         for name, values in others.items():
             kind = type(values[0])
             chosen[name] = _choice(hp, name, kind(getattr(plan, name)), values)
-        return plan.replace(
-            **{k: v for k, v in chosen.items() if v != getattr(plan, k)}
-        )
+        if plan.members:
+            chosen["members"] = _members(hp, plan, chosen["dropout"])
+        changes = {k: v for k, v in chosen.items() if v != getattr(plan, k)}
+        return plan.replace(**changes)
 
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
         """Returns the compiled, untrained model of a trial."""
@@ -168,6 +203,15 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         # The tuner loads checkpoints, which hold the optimizer's state too.
         model.optimizer.build(model.trainable_variables)
         return model
+
+    def _with_defaults(self, hp: keras_tuner.HyperParameters) -> keras.Model | None:
+        """Makes a trial the plan's own. Returns its model, if that has changed."""
+        drawn = dict(hp.values)
+        for one in hp.space:
+            hp.values.pop(one.name, None)
+        for one in filter(hp.is_active, hp.space):
+            hp.values[one.name] = one.default
+        return None if hp.values == drawn else self.build(hp)
 
     def _objective(self, built: Objective, tuner: Any) -> Objective:
         """Returns `built` with the tuner's loss and metrics, and its objective's."""
@@ -216,11 +260,20 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         _checks.verbosity(verbose)
         if not self._latest or self._latest[0].model is not model:
             raise ValueError("`model` must be the one that `build` returned last.")
+        added = [c for c in callbacks if type(c).__module__.startswith("keras_tuner.")]
+        tuner, trial = next(
+            ((c.tuner, c.trial) for c in added if hasattr(c, "tuner")), (None, None)
+        )
+        is_first = trial is not None and not trial.trial_id.strip("0")
+        if is_first:
+            epochs = None if "tuner/epochs" in hp.values else epochs
+            with replicas.scope_of(model):
+                model = self._with_defaults(hp) or model
         parts, objective = self._latest
         given = {"epochs": epochs, "batch_size": batch_size}
-        plan = self.get_plan(hp).replace(**{k: v for k, v in given.items() if v})
-        added = [c for c in callbacks if type(c).__module__.startswith("keras_tuner.")]
-        tuner = next((c.tuner for c in added if hasattr(c, "tuner")), None)
+        changes = {name: value for name, value in given.items() if value}
+        # Trials are compared on the same rows, so none trains on those it holds out.
+        plan = self.get_plan(hp).replace(**changes, trial_steps=0)
         # The tuner's checkpoint would keep an epoch from before calibration.
         checkpoints = [c for c in added if hasattr(c, "objective")]
         boards = of_kind(callbacks, keras.callbacks.TensorBoard)
@@ -235,7 +288,7 @@ class RecipeHyperModel(keras_tuner.HyperModel):
             )
             if self.plan.encoding:
                 model.encoding = self.plan.encoding
-            data = run_data.gather(plan, rows, groups, class_weight, own_folds=False)
+            data = run_data.gather(plan, rows, groups, class_weight)
             if tuner and not data.validation and "val_" in tuner.oracle.objective.name:
                 raise keras_tuner.errors.FatalValueError(
                     "This plan holds no rows out, so trials cannot be scored. Pass "
@@ -247,17 +300,15 @@ class RecipeHyperModel(keras_tuner.HyperModel):
                 **objective.compile_arguments,
                 **compiled.execution_options(model),
             )
-            run = fit_loop.Run(parts, objective, plan, data)
-            history = run.fit(
-                [c for c in callbacks if c not in checkpoints],
-                verbose,
-                boards[0].log_dir if boards else None,
-                initial_epoch,
-            )
+            log_dir = boards[0].log_dir if boards else None
+            run = fit_loop.Run(parts, objective, plan, data, Display(verbose), log_dir)
+            theirs = [one for one in callbacks if one not in checkpoints]
+            history = run.fit(theirs, initial_epoch)
+            run.display.say("")
             logs = {name: values[-1] for name, values in history.history.items()}
-            if data.validation:
-                scores = run.evaluate(data.validation)
-                logs |= {f"val_{name}": value for name, value in scores.items()}
+            logs |= {f"val_{name}": value for name, value in run.evaluate().items()}
+            if tuner and (score := run.findings.score):
+                logs = search_evidence.weighed(logs, score, tuner, is_first)
             for checkpoint in checkpoints:
                 checkpoint.set_model(model)
                 checkpoint.on_epoch_end(plan.epochs - 1, logs)

@@ -124,13 +124,14 @@ def small(plan, **changes):
         "batch_size": 32,
         "unlabeled_batch_size": 32,
         "pretrain_steps": 16,
+        "trial_steps": 0,
         "learning_rate": 0.01,
     }
     return plan.replace(**tiny | changes)
 
 
 def hold_out(source, *args, **kwargs):
-    held = splitting.held_out_rows(source, *args, **kwargs)
+    held = splitting.held_out_rows(*args, **kwargs)
     return source.split(held) if held.any() else (source, None)
 
 

@@ -1,13 +1,22 @@
+import dataclasses
 import functools
 
 import numpy as np
 import pytest
-from cases import Batches, accuracy, blobs, predict, quick, small, tones
-from sklearn.datasets import load_digits
+from cases import Batches, accuracy, blobs, predict, quick, same_weights, small, tones
+from scipy import special
+from sklearn.datasets import load_digits, make_moons
 
 import hinton_recipes as hr
 from hinton_recipes import comparison
-from hinton_recipes.data import splitting
+from hinton_recipes.data import sources, splitting
+from hinton_recipes.data.statistics import (
+    class_shares,
+    label_spreading,
+    ridge,
+    self_training,
+)
+from hinton_recipes.training import input_pipeline
 
 
 def bands(rows, seed, share=0.5):
@@ -44,7 +53,7 @@ def test_unlabelled_noise_is_left_out_and_the_plan_says_so():
 
     plan = hr.plan(x[:100], y[:100], noise)
 
-    assert plan.replace(num_unlabeled=0) == hr.plan(x[:100], y[:100])
+    assert dataclasses.replace(plan, num_unlabeled=0) == hr.plan(x[:100], y[:100])
     assert "nothing alike" in str(plan)
     assert hr.plan(x[:100], y[:100], x[100:]).consistency
 
@@ -115,15 +124,116 @@ def test_compare_finds_no_difference_where_labels_suffice(monkeypatch):
     assert len(result.plot().patches) == 4
 
 
-@pytest.mark.parametrize(("spread", "overlap"), [(0.1, False), (1, True)])
-def test_overlapping_classes_get_no_adversarial_step_and_a_short_run(spread, overlap):
+def rings(rows, seed):
+    """Two interlocked half rings, which a few labels alone do not show."""
+    return make_moons(rows, noise=0.06, random_state=seed)
+
+
+TRIAL = {"trial_steps": 64, "seed": 0, "pretrain_steps": 4}
+
+
+@pytest.mark.jax
+def test_a_trial_keeps_consistency_where_it_helps_and_holds_out_unseen_rows(
+    monkeypatch,
+):
+    x, y = rings(900, seed=0)
+    trained, batches = [], input_pipeline.training_batches
+
+    def spy(data, *args):
+        trained.append(sources.join(data.training.chunks())[0])
+        return batches(data, *args)
+
+    monkeypatch.setattr(input_pipeline, "training_batches", spy)
+
+    model = quick(x[:60], y[:60], x[60:], changes=TRIAL | {"pretrain": False})
+
+    assert accuracy(model, x, y) > 0.98
+    assert model.history.report.unlabeled.stages == ["consistency"]
+    *starts, main, last = (np.isin(x[:60, 0].astype("float32"), t) for t in trained[1:])
+    assert (main.sum(), last.sum()) == (50, 60)
+    assert any(not start[~main].any() for start in starts)
+
+
+def test_unlabelled_rows_that_mislead_leave_the_model_on_labels_alone():
     rng = np.random.default_rng(0)
-    y = np.arange(8000) % 2
-    x = rng.normal(0, spread, (8000, 3)) + y[:, None]
+    x, _ = bands(1000, seed=0)
+    y = 1 * (np.sin(3 * x[:, 0]) > 0)
+    # Such long moves blur the stripes.
+    changes = TRIAL | {"adversarial_step": 3.0, "consistency": 20.0}
 
-    plan = hr.plan(x[:400], y[:400], x)
+    both = quick(x[:200], y[:200], rng.permutation(x), changes=changes)
+    alone = quick(x[:200], y[:200], changes=TRIAL | {"folds": 1})
 
-    assert ("different classes" in str(plan)) == overlap
-    assert (plan.adversarial_step == 0) == overlap
-    assert (plan.epochs * plan.rows_per_epoch < 100 * 400) == overlap
-    assert hr.plan(x[:40], y[:40], x).adversarial_step > 0
+    assert not both.history.report.unlabeled.stages
+    assert "dropped" in both.history.plan.reasons["consistency"]
+    assert same_weights(both.get_weights(), alone.get_weights())
+
+
+def test_labels_spread_along_the_rings_and_not_across():
+    x, y = rings(600, seed=0)
+    known = np.array([x[y == k][:, 0].argmin() for k in (0, 1)])
+    known = np.array([np.flatnonzero(y == k)[n] for k, n in enumerate(known)])
+
+    found = label_spreading.classes(
+        label_spreading.graph(x), known, np.eye(2), np.full(2, 0.5)
+    )
+
+    assert np.mean(found == y) > 0.98
+
+
+@pytest.mark.parametrize("share", [0.5, 0.1])
+def test_class_shares_follow_the_unlabelled_rows_and_not_the_classifiers_bias(share):
+    rng = np.random.default_rng(0)
+
+    def biased(y):
+        return special.softmax(np.c_[0 * y, rng.normal(6 * y - 2, 1.5)], axis=1)
+
+    y, others = np.arange(60) % 2, 1 * (rng.random(2000) < share)
+
+    found = class_shares.estimate(biased(y), np.eye(2)[y], biased(others))
+
+    assert found[1] == pytest.approx(share, abs=0.06)
+
+
+def digit_series(per_class, seed=0):
+    x, y = load_digits(return_X_y=True)
+    order = np.random.default_rng(seed).permutation(len(y))[:600]
+    x, y = x[order].reshape(-1, 8, 8), y[order]
+    known = np.concatenate([np.flatnonzero(y == k)[:per_class] for k in range(10)])
+    return x, y, known
+
+
+def test_read_outs_gain_by_self_training_and_are_calibrated():
+    x, y, known = digit_series(per_class=4)
+    options = {"planned": {"modality": "series"}, "changes": {"epochs": 1, "seed": 0}}
+
+    alone = quick(x[known], y[known], **options)
+    both = quick(x[known], y[known], np.delete(x, known, axis=0), **options)
+
+    assert accuracy(both, x, y) > accuracy(alone, x, y) + 0.03
+    assert both.history.report.unlabeled.stages == ["self-training"]
+    confidence = predict(both, x).max(axis=1).mean()
+    assert confidence == pytest.approx(accuracy(both, x, y), abs=0.1)
+
+
+def test_self_training_never_sees_the_labels_that_judge_it():
+    rng = np.random.default_rng(0)
+    y = np.eye(2)[np.arange(200) % 2]
+    folds = np.where(
+        np.arange(200)[:, None] // 50 == range(4), ridge.JUDGED, ridge.TRAINED
+    )
+    noise = rng.normal(size=(400, 300))
+
+    found = self_training.fit([noise], y, np.ones(200), folds, np.full(2, 0.5))
+
+    assert np.mean(found.fits[0].unseen.argmax(axis=1) == y.argmax(axis=1)) < 0.62
+    fitted = noise[:200] @ found.fits[0].kernel + found.fits[0].bias
+    assert np.mean(fitted.argmax(axis=1) == y.argmax(axis=1)) > 0.9
+
+
+def test_one_more_unlabelled_row_changes_little():
+    x, y = blobs(900)
+
+    weights = [hr.plan(x[:400], y[:400], x[400:n]).consistency for n in (482, 799, 800)]
+
+    assert weights == pytest.approx([0, 2, 2], abs=0.05)

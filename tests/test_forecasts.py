@@ -138,7 +138,7 @@ def test_held_out_windows_share_no_target_with_training_ones(split, rows):
     x, y = (part[rows] for part in windows(np.arange(600.0)[:, None]))
     plan = hr.plan(x, y, split=split)
 
-    found = holding_out.split(plan, sources.Arrays((x, y)), None, holds_out=True)
+    found = holding_out.Splitter(plan, sources.Arrays((x, y)), None, None).split(0.1)
 
     assert found.training.labels.max() < found.validation.labels.min()
     assert found.between.num_rows < 4

@@ -114,3 +114,28 @@ def test_under_faint_dropout_the_mean_is_the_plain_prediction(body):
     mean, _ = hr.mc_predict(model, x, samples=300)
 
     np.testing.assert_allclose(mean, predict(model, x), rtol=0.03, atol=1e-3)
+
+
+INNER_DROPOUT = {
+    "inputs of an LSTM": lambda x: layers.LSTM(3, dropout=0.5)(x),
+    "state of a GRU": lambda x: layers.Bidirectional(
+        layers.GRU(3, recurrent_dropout=0.5)
+    )(x),
+    "stacked cells": lambda x: layers.RNN(
+        [layers.SimpleRNNCell(3), layers.SimpleRNNCell(3, dropout=0.5)]
+    )(x),
+    "attention": lambda x: layers.Attention(dropout=0.5)([x, x]),
+    "heads": lambda x: layers.MultiHeadAttention(2, 2, dropout=0.5)(x, x),
+}
+
+
+@pytest.mark.parametrize("body", INNER_DROPOUT.values(), ids=INNER_DROPOUT)
+def test_dropout_inside_a_layer_is_sampled(body):
+    inputs, x = keras.Input((3, 4)), X[:36].reshape(-1, 3, 4) - 3
+    model = keras.Model(inputs, body(inputs))
+    before = [v.numpy().copy() for v in model.variables]
+
+    _, std = hr.mc_predict(model, x, samples=20)
+
+    assert std.reshape(12, -1).max(axis=1).min() > 1e-3
+    assert same_weights(before, [v.numpy() for v in model.variables])

@@ -170,7 +170,7 @@ def test_overlapping_windows_of_every_class_are_held_out_with_no_step_in_common(
     x = np.arange(0.0, 3000, 8)[:, None, None] + np.arange(32)[:, None]
     rows = sources.Arrays((x, y := np.arange(len(x)) // 125))
 
-    found = holding_out.split(hr.plan(x, y), rows, None, holds_out=True)
+    found = holding_out.Splitter(hr.plan(x, y), rows, None, None).split(0.1)
 
     trained, held = (sources.join(part.chunks()) for part in found[:2])
     assert not np.intersect1d(trained[0], held[0]).size

@@ -1,3 +1,5 @@
+import types
+
 import keras
 import keras_tuner
 import numpy as np
@@ -6,6 +8,7 @@ from cases import blobs, same_weights, small
 
 import hinton_recipes as hr
 from hinton_recipes.callbacks import greedy_pretraining
+from hinton_recipes.training import held_out, search_evidence
 
 X, Y = blobs(400, classes=2, spread=1.5)
 SHORT = {"epochs": 2, "rows_per_epoch": 256, "units": (16,)}
@@ -63,7 +66,7 @@ def test_a_grid_starts_from_the_plan_and_the_best_model_is_the_one_scored(tmp_pa
     trials = search.oracle.trials.values()
     first, second = (search.hypermodel.get_plan(t.hyperparameters) for t in trials)
     assert first == PLAN
-    assert second.learning_rate != PLAN.learning_rate
+    assert second != PLAN
     found = search.get_best_models()[0].predict(X[300:], verbose=0)
     best = search.oracle.get_best_trials()[0]
     assert best.score == pytest.approx(keras.metrics.AUC()(Y[300:], found[:, 1]))
@@ -106,7 +109,7 @@ def test_a_promoted_trial_keeps_its_weights_and_is_not_pretrained(
     starts = []
 
     class Starts(keras.callbacks.Callback):
-        def on_epoch_begin(self, epoch, logs=None):
+        def on_train_begin(self, logs=None):
             starts.append(self.model.get_layer("hidden_1").get_weights())
 
     search.search(**DATA, callbacks=[Starts()])
@@ -187,3 +190,44 @@ def test_a_callback_that_looks_like_the_tuners_own_still_runs():
     hypermodel.fit(hp, hypermodel.build(hp), **DATA, callbacks=[mine])
 
     assert epochs == [0, 1]
+
+
+def test_a_random_search_tries_the_plan_first_and_can_load_it(tmp_path):
+    search = tuner(keras_tuner.RandomSearch, tmp_path, max_trials=1)
+
+    search.search(X[:100], Y[:100], verbose=0)
+
+    assert search.hypermodel.get_plan(search.get_best_hyperparameters()[0]) == PLAN
+    planned = hr.train(X[:100], Y[:100], plan=PLAN, verbose=0)
+    assert same_weights(
+        search.get_best_models()[0].get_weights(), planned.get_weights()
+    )
+    assert search.oracle.get_best_trials()[0].score == pytest.approx(
+        1 - planned.history.report.score
+    )
+
+
+def test_a_lead_within_the_noise_does_not_beat_the_plan(tmp_path):
+    oracle = types.SimpleNamespace(objective=keras_tuner.Objective("val_auc", "max"))
+    search = types.SimpleNamespace(oracle=oracle, project_dir=str(tmp_path))
+    noise = np.resize([1.0, -1.0], 100)
+
+    def score(auc, losses, is_plan=False):
+        found = {"val_auc": auc}, held_out.Score(losses), search, is_plan
+        return search_evidence.weighed(*found)["val_auc"]
+
+    assert score(0.8, np.ones(100), is_plan=True) == 0.8
+    assert 0.79 < score(0.9, 0.9 + noise) < 0.8
+    assert (score(0.9, 0.7 + noise), score(0.6, 0.9 + noise)) == (0.9, 0.6)
+
+
+def test_a_trial_that_is_clearly_better_wins(tmp_path):
+    plan = PLAN.replace(members=(), learning_rate=1e-7, epochs=1)
+    hp = fixed(pretrain=False)
+    hp.Choice("learning_rate", [1e-7, 0.02])
+    options = {"hyperparameters": hp, "tune_new_entries": False, "max_trials": 2}
+    search = tuner(keras_tuner.GridSearch, tmp_path, "val_loss", plan, **options)
+
+    search.search(**DATA)
+
+    assert search.get_best_hyperparameters()[0]["learning_rate"] == 0.02

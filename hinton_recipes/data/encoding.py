@@ -35,7 +35,7 @@ def _is_no_number(cells: Any) -> bool:
     return False
 
 
-def _needs_encoder(x: Any) -> bool:
+def needs_encoder(x: Any) -> bool:
     """Returns whether `x` is a table that a model could not read as it is."""
     if frames.is_frame(x) or frames.is_records(x):
         return True
@@ -139,7 +139,7 @@ class Encoding:
         found = cls(labels=LabelEncoder() if is_dataset(x) else _label_encoder(y, task))
         if only_names and frames.is_frame(x):
             return cls(TableEncoder.of_names(x), found.labels)
-        if only_names or not _needs_encoder(x):
+        if only_names or not needs_encoder(x):
             return found
         target = found._target(x, y, task, folds, sample_weight)
         others = [

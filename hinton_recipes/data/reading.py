@@ -183,7 +183,7 @@ def read(
     else:
         if audio and (steps or not datasets.is_endless(x)):
             found = datasets.batches(x, name)
-            found = itertools.islice(found, datasets.enough(x, steps))
+            found = itertools.islice(found, steps and datasets.enough(x, steps))
             shapes: Any = (getattr(convert(*batch)[0], "shape", ()) for batch in found)
             longest = max((shape[1] for shape in shapes if shape[1:]), default=0)
         source = datasets.stream(x, name, steps, convert)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from keras import tree
 
+from hinton_recipes.data.fingerprints import fingerprints
+
 # `(x,)`, `(x, y)` or `(x, y, weights)`, as `fit` takes a batch. `x` is an array
 # or a structure of arrays.
 Rows = tuple[Any, ...]
@@ -81,13 +83,14 @@ class Source(abc.ABC):
         first: The first row, as a batch of one.
         keeps_order: Whether the user's rows come in one order at every pass.
             A stream knows it after `with_stable_order`.
+        is_repeatable: Whether they are the same rows at every pass. Likewise.
         storable_bytes: The most that `map` may store.
     """
 
     num_rows: int
     labels: Any
     first: Rows
-    keeps_order = True
+    keeps_order = is_repeatable = True
     storable_bytes: int
 
     @abc.abstractmethod
@@ -105,6 +108,10 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def shuffled(self, rng: np.random.Generator) -> Iterator[Rows]:
         """Yields rows in random order, pass after pass, in pieces of any size."""
+
+    def fingerprints(self) -> np.ndarray:
+        """Returns a hash of each row and its label, in the order of `labels`."""
+        return np.concatenate([fingerprints(chunk[:2]) for chunk in self.chunks()])
 
     def with_stable_order(self) -> "Source":
         """Returns these rows with their `labels` in the same order in every run."""
@@ -144,6 +151,20 @@ class Source(abc.ABC):
                 whole[start : start + len(part)] = part
             start += length(chunk)
         return Arrays(stored)
+
+
+def reduced_sample(rows: Source, size: int, reduced: Callable[[Any], Any]) -> Rows:
+    """Returns `size` rows with `reduced` applied. Of large rows, `sample` has fewer."""
+    if rows.largest_sample >= min(size, rows.num_rows):
+        return Mapped(rows, reduced).sample(size)
+    chosen = smallest_keys(sampling_keys().random(rows.num_rows), size)
+    start, found = 0, []
+    for chunk in rows.chunks():
+        if (is_chosen := np.isin(start + np.arange(length(chunk)), chosen)).any():
+            x, *rest = pick(chunk, is_chosen)
+            found.append((reduced(x), *rest))
+        start += length(chunk)
+    return join(found)
 
 
 class Arrays(Source):
@@ -197,7 +218,7 @@ class Mapped(Source):
         )
         self.num_rows, self.labels = source.num_rows, source.labels
         self.first = self._apply(source.first)
-        self.keeps_order = source.keeps_order
+        self.keeps_order, self.is_repeatable = source.keeps_order, source.is_repeatable
         self.storable_bytes = source.storable_bytes
 
     def _pieces(self, chunks: Iterable[Rows]) -> Iterator[Rows]:
@@ -211,6 +232,9 @@ class Mapped(Source):
 
     def sample(self, size: int) -> Rows:
         return join(self._pieces([self._source.sample(min(size, self.largest_sample))]))
+
+    def fingerprints(self) -> np.ndarray:
+        return self._source.fingerprints()
 
     def with_stable_order(self) -> Source:
         return Mapped(self._source.with_stable_order(), self._apply, whole_rows=True)

@@ -1,5 +1,6 @@
 """Holds out validation rows."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -43,8 +44,19 @@ def check_groups(groups: Any, source: Source, split: str | None) -> np.ndarray:
     return groups
 
 
+def by_original(
+    flags_for: Callable[[np.ndarray], np.ndarray],
+    strata: np.ndarray,
+    copies: np.ndarray | None,
+) -> np.ndarray:
+    """Returns `flags_for(strata)`, where each copy of a row follows the first."""
+    if copies is None:
+        return flags_for(strata)
+    _, firsts, numbers = np.unique(copies, return_index=True, return_inverse=True)
+    return flags_for(strata[firsts])[numbers]
+
+
 def held_out_rows(
-    source: Source,
     fraction: float,
     strata: np.ndarray,
     split: str,
@@ -54,22 +66,20 @@ def held_out_rows(
     """Returns a flag for each row, set on about `fraction` of them.
 
     Args:
-        source: Labelled rows, from `with_stable_order`.
         fraction: The share to hold out.
         strata: Each row's class, or zeros. No class is held out entirely.
         split: `"ordered"` holds out the last rows.
         groups: If given, whole groups are held out.
         seed: Fixes the choice.
     """
-    size = round(source.num_rows * fraction)
+    size = round(len(strata) * fraction)
     seed %= 2**32
-    held = np.zeros(source.num_rows, bool)
+    held = np.zeros(len(strata), bool)
     if not size:
         return held
     if groups is not None:
         held[_grouped(groups, size, seed)] = True
     elif split == "ordered":
-        check_order(source)
         held[-size:] = True
     else:
         # `StratifiedShuffleSplit` refuses a class of one row.

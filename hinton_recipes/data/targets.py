@@ -7,7 +7,7 @@ import numpy as np
 
 MAX_CLASSES = 50_000
 # Up to this many distinct whole numbers look like classes, whatever they are.
-_FEW_VALUES = 20
+FEW_VALUES = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,10 +33,15 @@ class Targets:
         return [label for label, share in enumerate(self.mean) if not share]
 
 
-def has_rare_class(described: Targets, task: str) -> bool:
-    """Returns whether one class is over ten times rarer than another."""
+def rarity(described: Targets, task: str) -> float:
+    """Returns 0 if no class is 5 times rarer than another, rising to 1 at 12 times.
+
+    >>> rarity(Targets((0.9, 0.1)), "classification")
+    0.57
+    """
     shares = [share for share in described.mean if share]
-    return task == "classification" and min(shares) < max(shares) / 10
+    ratio = max(shares) / min(shares) if task == "classification" else 1
+    return round(float(np.interp(ratio, (5, 12), (0, 1))), 2)
 
 
 def has_channels(y: np.ndarray) -> bool:
@@ -100,7 +105,7 @@ def infer_task(y: np.ndarray) -> tuple[str, str]:
     repeated = len(y) >= 2 * len(values)
     gapless = codes[-1] - codes[0] < 1.1 * len(codes)
     numbered = gapless and -1 <= codes[0] <= 1
-    few = len(values) <= _FEW_VALUES
+    few = len(values) <= FEW_VALUES
     scores = gapless and len(values) > 4 and counts[[0, -1]].max() < counts.max() / 4
     if (numbered and (repeated or few)) or (few and repeated and not scores):
         return "classification", f"{found}; for scores pass task='regression'"

@@ -121,10 +121,9 @@ class _Recipe(base.BaseEstimator):
                 seed=int(seed),
                 **options,
             )
-        self.plan_, self._held_out = (
-            self.model_.history.plan,
-            self.model_.history.held_out,
-        )
+        history = self.model_.history
+        self.plan_, self.report_ = history.plan, history.report
+        self._held_out = history.held_out
         self.encoder_.by_name = frames.has_names(X)
         return self
 
@@ -186,6 +185,7 @@ class RecipeClassifier(base.ClassifierMixin, _Recipe):
         model_: The `keras.Model`, as `hr.train` gives it. It takes tables, and what
             `transform_inputs` returns.
         plan_: Its `hr.Plan`.
+        report_: Its `hr.Report`, or `None` if 0.1.0 fitted it.
         encoder_: Its `kinds` say how each column was read.
 
     Example:
@@ -242,6 +242,9 @@ class RecipeClassifier(base.ClassifierMixin, _Recipe):
         options = {"sample_weight": sample_weight, "class_weight": weights}
         self._fit(X, labels, unlabeled, validation_data, groups=groups, **options)
         self.model_.encoding = self.model_.encoding.with_names(self.classes_.tolist())
+        names = self.model_.encoding.labels.names
+        self.report_ = dataclasses.replace(self.report_, class_names=names)
+        self.model_.history.report = self.report_
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

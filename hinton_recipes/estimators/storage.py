@@ -13,6 +13,7 @@ import keras
 
 from hinton_recipes.estimators import migration
 from hinton_recipes.plans import Plan
+from hinton_recipes.training.report import Report
 
 FORMAT_VERSION = 2
 
@@ -37,6 +38,9 @@ def to_data(attributes: dict[str, Any]) -> dict[str, Any]:
         # The model holds the encoding, which may be large.
         config = state["plan_"].get_config() | {"encoding": None}
         state |= {"plan_": json.dumps(config), "model_": _to_bytes(state["model_"])}
+        state["report_"] = json.dumps(
+            state["report_"] and state["report_"].get_config()
+        )
     return state
 
 
@@ -57,4 +61,6 @@ def from_data(state: dict[str, Any]) -> dict[str, Any]:
         plan = Plan.from_config(json.loads(attributes["plan_"]))
         encoding = attributes["model_"].encoding
         attributes["plan_"] = dataclasses.replace(plan, encoding=encoding)
+        report = json.loads(attributes.get("report_", "null"))
+        attributes["report_"] = report and Report.from_config(report)
     return attributes

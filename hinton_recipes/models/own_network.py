@@ -85,17 +85,15 @@ class OwnParts(ModelParts):
         with contextlib.nullcontext() if training else self._stateless():
             return self._call(x, features, training)
 
-    def joint_outputs(
-        self, x: Tensor, moved: Tensor, features: Any, count: Any
-    ) -> Tensor:
+    def joint_outputs(self, x: Tensor, moved: Tensor, features: Any) -> Tensor:
         # Apart, or BatchNorm would learn the statistics of noise. A network without
         # dropout needs noise from us, so these rows are augmented a second time.
-        noisy = self._augmented(moved[count:])
+        count, noisy = ops.shape(x)[0], self._augmented(moved)
         with self._stateless():
             others = tree.map_structure(lambda a: a[count:], features)
             unlabeled = self._call(noisy, others, training=True)
         first = tree.map_structure(lambda a: a[:count], features)
-        return ops.concatenate([self._call(x[:count], first, training=True), unlabeled])
+        return ops.concatenate([self._call(x, first, training=True), unlabeled])
 
     def logits(self, outputs: Tensor) -> Tensor:
         return self.head.logits(outputs)

@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 import numpy as np
+from keras import ops
 
 from hinton_recipes.backend import Tensor
 from hinton_recipes.data.sources import Source
@@ -64,14 +65,13 @@ class ModelParts(abc.ABC):
         """Returns any weights under which `final_outputs` is just `outputs`."""
         return None
 
-    def joint_outputs(
-        self, x: Tensor, moved: Tensor, features: Any, count: Any
-    ) -> Tensor:
-        """Returns `outputs` in training, for `count` labelled rows and then unlabelled.
+    def joint_outputs(self, x: Tensor, moved: Tensor, features: Any) -> Tensor:
+        """Returns `outputs` in training, for labelled `x` and then unlabelled rows.
 
-        `moved` is `x` after the adversarial moves.
+        Those have been `moved` against their predictions. `features` has both.
         """
-        return self.outputs(moved, features, training=True)
+        both = ops.concatenate([x, ops.cast(moved, x.dtype)])
+        return self.outputs(both, features, training=True)
 
     def logits(self, outputs: Tensor) -> Tensor:
         """Returns a classifier's `outputs` as one logit for each class or label."""

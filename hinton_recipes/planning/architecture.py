@@ -45,9 +45,6 @@ def _table(draft: Draft, data: Description) -> None:
     x = data.frontend.before_scaling(data.x)
     size, columns = x.shape[1], non_binary_columns(x)
     is_wide = size >= defaults.WIDE_COLUMNS
-    if data.has_few_labels and not is_wide:
-        # Otherwise pretraining on two-valued columns measures worse than none.
-        columns = tuple(range(size))
     draft.choose("", periodic_columns=columns)
     shares_scale = len(draft.scaling.scale) < size
     like_pixels = shares_scale and data.redundancy > defaults.REDUNDANT
@@ -70,9 +67,10 @@ def _dilated_filters(draft: Draft, first: int) -> tuple[int, ...]:
 
 def enough_rows(draft: Draft, data: Description) -> float:
     """Returns the rows that a run must afford, or else its frontend is too large."""
-    rows = draft.num_examples + data.num_unlabeled
+    unlabeled = data.num_unlabeled * bool(draft.pretrain or draft.consistency)
+    rows = draft.num_examples + unlabeled
     enough = min(draft.limits.least_passes * rows, draft.limits.least_rows)
-    return enough * (defaults.UNLABELED_ROW_COST if data.num_unlabeled else 1)
+    return enough * (defaults.UNLABELED_ROW_COST if unlabeled else 1)
 
 
 def _convolutions(draft: Draft, data: Description, budget: float) -> None:

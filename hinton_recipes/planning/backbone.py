@@ -86,6 +86,7 @@ def for_fine_tuning(plan: Plan) -> Plan:
         learning_rate=defaults.FINE_TUNING_RATE,
         consistency=0.0,
         adversarial_step=0.0,
+        self_training=0,
     )
 
 
@@ -127,7 +128,7 @@ def draft_for_backbone(
     scaling, reason = data.measure(frontends.of(draft))
     draft.choose(reason, scaling=scaling)
     data.drop_foreign_rows()
-    regularization.choose_stages(draft, data)
+    regularization.choose_stages(draft, data, has_readouts=True)
     draft.choose("the backbone has had its pretraining", pretrain=False)
     may_mirror = backbones.takes_pictures(backbone) and task != "regression"
     if augment is not None:

@@ -64,8 +64,6 @@ REDUNDANT_COLUMNS = 100
 REDUNDANT = 0.5
 # Classes are well apart if their margin is this share of the rows' spacing.
 CLEAR_MARGIN = 0.1
-# With fewer labels than this in a class, even distinct classes show no margin.
-TELLING_LABELS = 50
 
 # The network.
 # From this many columns on, a table is wide enough without added features.
@@ -96,7 +94,6 @@ SERIES_FILTERS_RANGE = (48, 128)
 # Dropout and label smoothing.
 SMOOTHING = 0.1
 TABLE_INPUT_DROPOUT = 0.15
-SCARCE_LABELS_INPUT_DROPOUT = 0.2
 # Over this many columns, few labels bring in input dropout whatever the redundancy.
 INPUT_DROPOUT_COLUMNS_RANGE = (20, 50)
 # From columns without stand-ins to redundant ones.
@@ -118,10 +115,13 @@ SYMMETRY_TEST_SIDE = 32
 
 # Unlabelled rows and adversarial training.
 CONSISTENCY = 2.0
-OVERLAP_CONSISTENCY = 0.5
+# Consistency grows from nothing to that, over these unlabelled rows for each label.
+UNLABELED_SHARE_RANGE = (0.2, 1.0)
 UNLABELED_PER_LABELED = 4
 # The longest adversarial step, as a share of the spacing between rows.
 LONGEST_STEP = 0.35
+# Without labels to hold them apart, so long a step merges look-alike classes.
+LONGEST_UNLABELED_STEP = 0.21
 # A quarter of one column's scale.
 SAFE_STEP = 0.25
 STEP_PER_MARGIN = 2
@@ -133,14 +133,33 @@ PRETRAINING_LEAST_ROWS = 4000
 PRETRAINING_BATCH = 128
 PRETRAINING_EPOCHS = 4
 PRETRAINING_MAX_GROUPS = 20
-# Convolutions decode slowly, and gain from pretraining only with very few labels.
-CONVOLUTION_PRETRAINING_COST = 5
+# Convolutions decode slowly.
+CONVOLUTION_PRETRAINING_COST = 3
+
+# Short runs on folds of the labels.
+TRIAL_FOLDS = 4
+# Each one's share of the run's steps and its least steps, without consistency and with.
+SHORT_RUNS = ((0.25, 128), (0.1, 128))
+# What they leave of a run with consistency: a dense network's, and one of convolutions.
+MAIN_RUN_SHARES = (0.55, 0.85)
+# Where its ramp starts, if the classes have already formed on a graph's labels.
+TAUGHT_RAMP_START = 0.3
+JUDGED_UNLABELED = 1000
+# The unlabelled rows that labels are spread over, for up to ten classes.
+GRAPH_ROWS = {"fast": 15_000, "standard": 30_000, "best": 60_000}
+# The gain over labels alone that a stage must show, in standard errors.
+PRETRAINING_EVIDENCE = 0.5
+# From a model on labels alone that is no better than chance, to a faultless one.
+CONSISTENCY_EVIDENCE_RANGE = (0.5, -1.5)
+# One network that holds out fewer rows is calibrated by folds, which judge twice these.
+CALIBRATION_ROWS = 50
+# It then ends on all its rows, for this share of its steps and of its rate.
+LAST_STAGE_SHARE = 0.12
+LAST_STAGE_RATE_SHARE = 0.25
 
 # The schedule.
 # Less data than this still needs as many steps.
 FEWEST_ROWS = 300
-# Where classes overlap, further passes only memorize the few labels.
-OVERLAP_PASSES = 20
 UNLABELED_PASS_SHARE = 0.5
 # Convolutions over three axes take longer than their arithmetic suggests.
 VIDEO_BUDGET_SHARE = 0.35
@@ -220,6 +239,7 @@ class ReadoutEffort(NamedTuple):
         outputs: About how many each filter computes, over all the rows.
         network_shares: At each of `NETWORK_SHARE_ROWS`.
         passes: The network's, over `FEWEST_ROWS`. They fall with the root of the rows.
+        self_trained_rows: Labelled and unlabelled. The work grows with their cube.
     """
 
     width: int
@@ -227,12 +247,13 @@ class ReadoutEffort(NamedTuple):
     outputs: float
     network_shares: tuple[float, float, float]
     passes: int
+    self_trained_rows: int
 
 
 READOUT_EFFORTS = {
-    "fast": ReadoutEffort(256, 5000, 5e4, (0.03, 0.05, 0.4), 8),
-    "standard": ReadoutEffort(768, 10_000, 1.5e5, (0.15, 0.4, 0.6), 220),
-    "best": ReadoutEffort(1280, 20_000, 5e5, (0.2, 0.5, 0.7), 800),
+    "fast": ReadoutEffort(256, 5000, 5e4, (0.03, 0.05, 0.4), 8, 1800),
+    "standard": ReadoutEffort(768, 10_000, 1.5e5, (0.15, 0.4, 0.6), 220, 3500),
+    "best": ReadoutEffort(1280, 20_000, 5e5, (0.2, 0.5, 0.7), 800, 6000),
 }
 # Solving is cubic in the rows or the features, so more rows get fewer features.
 FULL_WIDTH_ROWS = 1500

@@ -40,8 +40,14 @@ class Description:
 
     @property
     def has_few_labels(self) -> bool:
-        """Whether the unlabelled rows are worth using."""
-        return self.labeled.num_rows <= min(rules.FEW_LABELS, self.num_unlabeled)
+        """Whether the unlabelled rows are worth trying."""
+        return self.labeled.num_rows <= rules.FEW_LABELS and self.unlabeled_weight > 0
+
+    @property
+    def unlabeled_weight(self) -> float:
+        """From 0 for a handful of unlabelled rows, to 1 for as many as are labelled."""
+        share = self.num_unlabeled / self.labeled.num_rows
+        return round(float(np.interp(share, defaults.UNLABELED_SHARE_RANGE, (0, 1))), 2)
 
     def measure(self, frontend: Frontend) -> tuple[Scaling, str]:
         """Returns the scaling, and its reason. The measurements below need it."""
@@ -132,20 +138,3 @@ class Description:
     @property
     def classes_lie_apart(self) -> bool:
         return self.margin > defaults.CLEAR_MARGIN * self.spacing
-
-    @functools.cached_property
-    def classes_overlap(self) -> bool:
-        """Whether a table's classes overlap, and few labels are not why they seem to.
-
-        Among redundant columns, as among pixels, distances miss gaps that are there.
-        """
-        if (
-            self.frontend.is_convolutional
-            or self.is_redundant
-            or self.classes_lie_apart
-        ):
-            return False
-        labels = targets.class_labels(self.y)
-        if np.unique(labels, return_counts=True)[1].min() < defaults.TELLING_LABELS:
-            return False
-        return neighbours.votes_help(self._scaled_sample, self._some(labels))

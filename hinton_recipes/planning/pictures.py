@@ -17,20 +17,6 @@ from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
 
 
-def _sample(rows: Source, reduced: Callable[[Any], Any]) -> sources.Rows:
-    """Returns enough rows to measure by. Of large pictures, a usual sample has few."""
-    wanted = min(defaults.SYMMETRY_TEST_ROWS, rows.num_rows)
-    if rows.largest_sample >= wanted:
-        return sources.Mapped(rows, reduced).sample(wanted)
-    keys, start, found = sources.sampling_keys().random(rows.num_rows), 0, []
-    chosen = sources.smallest_keys(keys, wanted)
-    for x, y, *_ in rows.chunks():
-        if (is_chosen := np.isin(start + np.arange(len(y)), chosen)).any():
-            found.append((reduced(x[is_chosen]), y[is_chosen]))
-        start += len(y)
-    return sources.join(found)
-
-
 def _keep_safe(
     draft: Draft, names: list[str], features: np.ndarray, y: np.ndarray
 ) -> None:
@@ -52,7 +38,7 @@ def choose_mirror(draft: Draft, rows: Source, features: Callable[[Any], Any]) ->
     def both(x: np.ndarray) -> np.ndarray:
         return np.stack([features(x), features(SYMMETRIES["mirror"].of(x))], axis=1)
 
-    found, y, *_ = _sample(rows, both)
+    found, y, *_ = sources.reduced_sample(rows, defaults.SYMMETRY_TEST_ROWS, both)
     _keep_safe(draft, ["mirror"], found.swapaxes(0, 1), y)
 
 
@@ -60,7 +46,11 @@ def choose_symmetries(draft: Draft, data: Description) -> None:
     """Chooses the changes that keep the class, and whether position matters."""
     height, width = draft.input_shape[:2]
     factor = math.ceil(math.sqrt(height * width) / defaults.SYMMETRY_TEST_SIDE)
-    x, y, *_ = _sample(data.labeled, frontends.Image(data.shape, factor).shrunk)
+    size, shrunk = (
+        defaults.SYMMETRY_TEST_ROWS,
+        frontends.Image(data.shape, factor).shrunk,
+    )
+    x, y, *_ = sources.reduced_sample(data.labeled, size, shrunk)
     x = np.nan_to_num((x - draft.scaling.center) / draft.scaling.scale).astype(
         "float32"
     )

@@ -1,5 +1,6 @@
 """Describes the data, then has each choice made."""
 
+import dataclasses
 from typing import Any
 
 import keras
@@ -10,6 +11,7 @@ from hinton_recipes.data import modality as modalities
 from hinton_recipes.data import splitting, targets
 from hinton_recipes.data.encoding import Encoding
 from hinton_recipes.data.sources import Source
+from hinton_recipes.data.statistics import whole_numbers
 from hinton_recipes.models import frontends
 from hinton_recipes.planning import (
     architecture,
@@ -23,7 +25,7 @@ from hinton_recipes.planning import (
 from hinton_recipes.planning.backbone import draft_for_backbone
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
-from hinton_recipes.plans import Plan
+from hinton_recipes.plans import SET_BY_USER, Plan
 
 
 def _modality(
@@ -69,7 +71,7 @@ def _draft_for_our_network(
     )
     reasons = dict.fromkeys(("task", "modality", "effort"), "as asked")
     if task is None:
-        task, reasons["task"] = targets.infer_task(labeled.labels)
+        task, reasons["task"] = whole_numbers.task_of(labeled)
     described = targets.describe(labeled.labels, task)
     data = Description(labeled, unlabeled, sample_rate)
     if modality is None:
@@ -98,7 +100,7 @@ def _draft_for_our_network(
     draft.choose(reason, scaling=scaling)
     sequences.choose_windows(draft, data)
     data.drop_foreign_rows()
-    regularization.choose_stages(draft, data)
+    regularization.choose_stages(draft, data, modality in ("series", "audio"))
     if members.suit(draft, data):
         members.choose(draft, data)
     else:
@@ -176,7 +178,27 @@ def make_plan(
     if encoding and encoding.table and encoding.table.features:
         draft.choose(encoding.table.summary, encoding=encoding)
     scheduling.choose_validation(draft, split or draft.split)
+    scheduling.choose_trial(draft)
     planned = draft.finish()
     if replicas.several_workers():  # Each may have sampled other rows of a stream.
         planned = Plan.from_config(replicas.from_chief(planned.get_config()))
     return planned.for_model(model, backbone)
+
+
+def for_labels_alone(plan: Plan, labeled: Source, groups: Any) -> Plan:
+    """Returns the plan that `labeled` would get alone, with the user's changes."""
+    names = "model", "task", "modality", "sample_rate", "effort", "seed", "encoding"
+    asked = {name: getattr(plan, name) for name in names}
+    if plan.reasons.get("augment") in ("as asked", SET_BY_USER):
+        asked["augment"] = plan.augment
+    asked["split"] = "ordered" if plan.split == "ordered" else None
+    alone = make_plan(labeled, groups=groups, **asked)
+    stages = "pretrain", "consistency", "adversarial_step"
+    changes = {
+        name: getattr(plan, name)
+        for name, reason in plan.reasons.items()
+        if reason == SET_BY_USER and name not in stages
+    }
+    alone = alone.replace(**changes)
+    reasons = {**alone.reasons, **{k: plan.reasons.get(k, "") for k in names}}
+    return dataclasses.replace(alone, num_unlabeled=plan.num_unlabeled, reasons=reasons)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hinton_recipes import rules
-from hinton_recipes.data.targets import has_rare_class
+from hinton_recipes.data.targets import rarity
 from hinton_recipes.planning import defaults
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
@@ -23,8 +23,9 @@ def _between(value: float, ends: Any, rates: tuple[float, float]) -> float:
 
 def choose_smoothing(draft: Draft, amount: float = defaults.SMOOTHING) -> None:
     """Chooses a classifier's label smoothing."""
-    if has_rare_class(draft.targets, draft.task):
-        draft.choose("it would swamp a rare class's probabilities", label_smoothing=0.0)
+    if rare := rarity(draft.targets, draft.task):
+        reason = "more would swamp a rare class's probabilities"
+        draft.choose(reason, label_smoothing=round(amount * (1 - rare), 2))
     elif draft.task == "classification":
         draft.choose("in training only; calibration undoes it", label_smoothing=amount)
 
@@ -35,14 +36,14 @@ def _input_noise(draft: Draft) -> float:
 
 
 def _adversarial(draft: Draft, data: Description) -> None:
-    longest = defaults.LONGEST_STEP * data.spacing
     if draft.consistency:
+        longest = defaults.LONGEST_UNLABELED_STEP * data.spacing
         # Where no column has stand-ins, a long step can cross into another class.
         step = min(longest, max(defaults.SAFE_STEP, data.redundancy_score * longest))
         reason = f"neighbouring rows lie {data.spacing:.2g} apart"
     elif data.classes_lie_apart:
         step = defaults.STEP_PER_MARGIN * data.margin * _input_noise(draft)
-        step = min(longest, step)
+        step = min(defaults.LONGEST_STEP * data.spacing, step)
         reason = f"the classes lie apart, by a margin of {data.margin:.2g}"
     else:
         return
@@ -51,10 +52,7 @@ def _adversarial(draft: Draft, data: Description) -> None:
 
 def choose_table_moves(draft: Draft, data: Description) -> None:
     """Chooses how far a classifier's rows are moved against their predictions."""
-    if draft.consistency and data.classes_overlap:
-        reason = "light, since neighbouring rows are often of different classes"
-        draft.choose(reason, consistency=defaults.OVERLAP_CONSISTENCY)
-    elif draft.consistency or data.is_redundant:
+    if draft.consistency or data.is_redundant:
         _adversarial(draft, data)
 
 
@@ -62,10 +60,6 @@ def choose_input_dropout(draft: Draft, data: Description) -> None:
     """Chooses a table's input dropout, by how redundant its columns are."""
     rate = defaults.TABLE_INPUT_DROPOUT * _input_noise(draft)
     reason = f"the other columns explain {data.redundancy:.0%} of a column"
-    if draft.consistency:
-        # Under less noise, very few labels can split look-alike classes wrongly.
-        scarcity = rules.scarcity(draft.num_examples)
-        rate += defaults.SCARCE_LABELS_INPUT_DROPOUT * scarcity
     draft.choose(reason, input_dropout=round(rate * data.redundancy_score, 2))
     columns = math.prod(draft.input_shape)
     rates = (0, defaults.TABLE_INPUT_DROPOUT)
@@ -115,18 +109,40 @@ def _convolutions(draft: Draft) -> None:
     choose_smoothing(draft, defaults.SMOOTHING if draft.consistency else smoothing)
 
 
-def choose_stages(draft: Draft, data: Description) -> None:
-    """Chooses whether unlabelled rows are used, for pretraining and consistency."""
+def _choose_self_training(draft: Draft, data: Description) -> None:
+    room = defaults.READOUT_EFFORTS[draft.effort].self_trained_rows - draft.num_examples
+    if draft.task == "classification" and room > 0:
+        reason = (
+            "unlabelled rows for the read-outs, if folds of the labels gain by them"
+        )
+        draft.choose(reason, self_training=min(room, data.num_unlabeled))
+
+
+def choose_stages(draft: Draft, data: Description, has_readouts: bool = False) -> None:
+    """Chooses the uses of unlabelled rows that the run is to try."""
     counts = f"{draft.num_examples:,} labelled, {draft.num_unlabeled:,} unlabelled rows"
     few = data.has_few_labels
     verdict = "labels are few" if few else "little to gain"
     if draft.num_unlabeled > data.num_unlabeled:
         verdict = "the two are nothing alike"
     draft.choose(f"{counts}: {verdict}", pretrain=few)
-    if few and draft.task == "classification":
+    if few and has_readouts:
+        draft.choose(f"{counts}: it gains nothing beside read-outs", pretrain=False)
+        _choose_self_training(draft, data)
+    # On series and sound, a network on few labels is too weak to teach itself.
+    if (
+        few
+        and draft.task == "classification"
+        and (draft.pretrained or not has_readouts)
+    ):
         eased = data.frontend.is_convolutional * rules.scarcity(draft.num_examples)
         reason = "one answer for an unlabelled row under noise"
-        draft.choose(reason, consistency=round(defaults.CONSISTENCY - eased, 1))
+        draft.choose(
+            reason,
+            consistency=round(
+                (defaults.CONSISTENCY - eased) * data.unlabeled_weight, 2
+            ),
+        )
 
 
 def choose(draft: Draft, data: Description) -> None:

@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from hinton_recipes import rules
 from hinton_recipes.data import sources
-from hinton_recipes.data.targets import has_rare_class
+from hinton_recipes.data.targets import rarity
 from hinton_recipes.models import frontends
 from hinton_recipes.planning import architecture, defaults
 from hinton_recipes.planning.description import Description
@@ -29,9 +28,8 @@ def budget(draft: Draft, data: Description) -> float:
 def _choose_held_out_share(draft: Draft) -> None:
     rows, (least, most) = draft.num_examples, defaults.HELD_OUT_RANGE
     if rows >= defaults.LEAST_ROWS_TO_SPLIT:
-        part = defaults.HELD_OUT_ONE_IN
-        if has_rare_class(draft.targets, draft.task):
-            part = defaults.RARE_CLASS_HELD_OUT_ONE_IN
+        parts = defaults.HELD_OUT_ONE_IN, defaults.RARE_CLASS_HELD_OUT_ONE_IN
+        part = np.interp(rarity(draft.targets, draft.task), (0, 1), parts)
         room = sources.MAX_STORED_BYTES // (4 * math.prod(draft.input_shape))
         held = max(min(rows // part, most, room), least)
         reason = "to calibrate and to pick an epoch, unless you pass validation_data"
@@ -56,13 +54,27 @@ def choose_validation(draft: Draft, split: str) -> None:
     draft.choose(reasons[split], split=split)
 
 
+def choose_trial(draft: Draft) -> None:
+    """Chooses the length of the short runs on folds, where there is a use for them."""
+    tries_stages = draft.pretrain or draft.consistency
+    if draft.readouts or (draft.members and not tries_stages):
+        return
+    steps = draft.epochs * math.ceil(draft.rows_per_epoch / draft.batch_size)
+    share, least = defaults.SHORT_RUNS[bool(draft.consistency)]
+    groups = max(share * steps, min(least, steps)) / defaults.STEP_GROUP
+    is_few = draft.validation_fraction * draft.num_examples < defaults.CALIBRATION_ROWS
+    reason = "on each fold of the labels, to calibrate by" * is_few
+    if tries_stages:
+        reason = "on each fold; unless these do well, the labels alone are trained on"
+    draft.choose(reason, trial_steps=math.ceil(groups) * defaults.STEP_GROUP)
+
+
 def choose_pretraining_steps(
     draft: Draft, data: Description, affordable: float
 ) -> None:
     """Chooses how long to pretrain, in a run that can afford so many rows."""
     if data.frontend.is_convolutional:
-        cost = defaults.CONVOLUTION_PRETRAINING_COST
-        affordable /= cost - (cost - 1) * rules.scarcity(draft.num_examples)
+        affordable /= defaults.CONVOLUTION_PRETRAINING_COST
     rows = max(draft.num_examples, data.num_unlabeled, defaults.PRETRAINING_LEAST_ROWS)
     # A step for each layer costs about two such steps of the network.
     affordable *= defaults.PRETRAINING_SHARE / 2
@@ -86,8 +98,6 @@ def labeled_rows(draft: Draft, data: Description, passes: float) -> float:
     rows = max(draft.num_examples, defaults.FEWEST_ROWS)
     if not draft.consistency:
         return passes * rows
-    if data.classes_overlap:
-        return min(passes, defaults.OVERLAP_PASSES) * rows
     share = defaults.UNLABELED_PASS_SHARE / defaults.UNLABELED_PER_LABELED
     return passes * max(rows, share * data.num_unlabeled)
 
@@ -145,6 +155,7 @@ def _wanted_rows(draft: Draft, data: Description) -> float:
         return labeled_rows(draft, data, share * limits.max_passes)
     # On very few rows the read-outs do most of the work.
     passes = share * defaults.READOUT_EFFORTS[draft.effort].passes
+    rows += min(draft.self_training, defaults.UNLABELED_PER_LABELED * rows)
     if isinstance(data.frontend, frontends.Sound):
         rows *= data.frontend.excerpts
     passes = max(passes * math.sqrt(defaults.FEWEST_ROWS / rows), limits.least_passes)
@@ -160,6 +171,8 @@ def choose(draft: Draft, data: Description) -> None:
     left = budget(draft, data) * (1 - defaults.PRETRAINING_SHARE * draft.pretrain)
     wanted = _wanted_rows(draft, data)
     total = min(left / flops / step_cost(draft), wanted)
+    if draft.consistency:
+        total *= defaults.MAIN_RUN_SHARES[data.frontend.is_convolutional]
     largest = defaults.TABLE_BATCH
     if data.frontend.is_convolutional:
         largest = defaults.CONVOLUTION_BATCH

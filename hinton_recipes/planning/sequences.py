@@ -140,7 +140,7 @@ def choose_readouts(draft: Draft, data: Description) -> None:
     draft.choose(
         reason, readouts=Readouts(views, 64 * round(width / 64), stride, effort.rows)
     )
-    rows = math.log(draft.num_examples + data.num_unlabeled * bool(draft.consistency))
+    rows = math.log(draft.num_examples)
     share = np.interp(rows, np.log(defaults.NETWORK_SHARE_ROWS), effort.network_shares)
     if draft.shares_channels:
         share *= defaults.FORECAST_NETWORK_SHARE

@@ -38,12 +38,12 @@ def _possible(logits: np.ndarray) -> np.ndarray:
     return logits > logits.max(axis=-1, keepdims=True) - 1e3
 
 
-def _hedged(y: np.ndarray, logits: np.ndarray) -> np.ndarray:
+def _hedged(y: np.ndarray, logits: np.ndarray, rows: int) -> np.ndarray:
     # As Platt did, allow for one unseen mistake: few faultless rows would
     # otherwise drive the factor to infinity.
     possible = _possible(logits)
     even = possible / possible.sum(axis=-1, keepdims=True)
-    return (y * possible * len(y) + even) / (len(y) + 1)
+    return (y * possible * rows + even) / (rows + 1)
 
 
 def log_losses(logits: np.ndarray, y: np.ndarray, exclusive: bool) -> np.ndarray:
@@ -53,12 +53,12 @@ def log_losses(logits: np.ndarray, y: np.ndarray, exclusive: bool) -> np.ndarray
 
 
 def hedged_log_losses(
-    y: np.ndarray, prior: np.ndarray, exclusive: bool
+    y: np.ndarray, prior: np.ndarray, exclusive: bool, rows: int
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """Returns `log_losses` for many logits, allowing for one mistake as `fit` does."""
+    """Returns `log_losses` for many logits, allowing for a mistake in `rows`."""
     prior, y = _as_choices(prior + np.zeros_like(y), y, exclusive)
     # Classes first: NumPy is slow to sum over a short last axis.
-    y = np.ascontiguousarray(_hedged(y, prior).T, "float32")
+    y = np.ascontiguousarray(_hedged(y, prior, rows).T, "float32")
 
     def losses(logits: np.ndarray) -> np.ndarray:
         z = logits.T[:, None] if exclusive else np.stack([-logits.T, logits.T]) / 2
@@ -91,7 +91,7 @@ def fit(
         shift: Whether to fit shifts. Without them no predicted class changes.
     """
     z, target = _as_choices(logits.astype("float64"), y, exclusive)
-    possible, target = _possible(z), _hedged(target, z) * weights[:, None, None]
+    possible, target = _possible(z), _hedged(target, z, len(z)) * weights[:, None, None]
     z, mass = np.where(possible, z, 0), target.sum(axis=-1, keepdims=True)
 
     def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:

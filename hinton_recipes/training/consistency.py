@@ -5,11 +5,10 @@ prediction. That is virtual adversarial training (Miyato et al., 2018): "virtual
 because it needs no label, so it works on unlabelled rows too.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 from hinton_recipes import backend
@@ -50,10 +49,10 @@ def adversarial_inputs(
 
 
 def pseudo_labels(
-    logits: Tensor, class_shares: Sequence[float], smoothing: float, ramp: Tensor
+    logits: Tensor, shares: Tensor, smoothing: float, ramp: Tensor
 ) -> Tensor:
-    """Returns sharpened predictions, balanced towards the labels' class shares."""
-    shares = np.array(class_shares, "float32")
+    """Returns sharpened predictions, balanced towards these class shares."""
+    shares = ops.convert_to_tensor(shares)
     labels = ops.softmax(ops.stop_gradient(logits) * _SHARPENING)
     # Unbalanced, the classes that are easy to be sure of swallow the others.
     # It fades as classes form: few labels give their shares only roughly.

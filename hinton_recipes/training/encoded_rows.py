@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from hinton_recipes import _checks
+from hinton_recipes.data import copies, targets
 from hinton_recipes.data import encoding as encodings
-from hinton_recipes.data import targets
 from hinton_recipes.data.encoding import Encoding
 from hinton_recipes.data.padding import Padding, refuse_panel
+from hinton_recipes.data.statistics import whole_numbers
 from hinton_recipes.data.streaming import datasets
 from hinton_recipes.inspection.graph import check_built, has_graph
 from hinton_recipes.plans import Plan
@@ -21,13 +22,29 @@ from hinton_recipes.tables.target_encoding import FOLDS
 from hinton_recipes.training import run_data
 from hinton_recipes.training.run_data import RawInputs
 
+_FEW_COPIES = 0.02
 
-def _folds(y: Any, groups: Any, split: str | None) -> Folds:
+
+def _copies(x: Any, y: Any) -> np.ndarray | None:
+    if not (encodings.needs_encoder(x) and hasattr(y, "__len__")):
+        return None
+    frame = frames.as_frame(x)
+    # Labels of any other form are refused later.
+    is_sound = frame.size and np.shape(y)[:1] == (len(frame),)
+    return copies.in_table(frame, np.asarray(y, object)) if is_sound else None
+
+
+def _folds(y: Any, groups: Any, split: str | None, repeated: Any) -> Folds:
     """Returns the folds of target encoding, which keep apart what the split does."""
     rows = len(y) if hasattr(y, "__len__") else 0
     if groups is not None and np.shape(groups) == (rows,):  # Others are refused later.
         return np.unique(np.asarray(groups).astype(str), return_inverse=True)[1] % FOLDS
-    return np.arange(rows) * FOLDS // rows if split == "ordered" and rows else "auto"
+    if split == "ordered" and rows:
+        return np.arange(rows) * FOLDS // rows
+    # A later `fit` finds only the automatic folds again, so a few copies do not count.
+    if repeated is not None and repeated.max() < (1 - _FEW_COPIES) * rows:
+        return np.random.default_rng(0).permutation(rows)[repeated] % FOLDS
+    return "auto"
 
 
 def _with_names(names: list[str]) -> Encoding:
@@ -67,7 +84,8 @@ def before_planning(
         bool(asked.get("sample_rate")),
     )
     _checks.one_of("task", task, (None, *_checks.TASKS))
-    folds = _folds(y, groups, asked.get("split"))
+    repeated = _copies(x, y)
+    folds = _folds(y, groups, asked.get("split"), repeated)
     modality, padding = asked.get("modality"), None
     refuse_panel(x, y)
     backbone = asked.get("backbone")
@@ -105,9 +123,14 @@ def before_planning(
     }
     names = datasets.class_names(x)
     if encoding or not names or task not in (None, "classification"):
-        return encoding, run_data.read(
-            *given, encoding=encoding, folds=folds, **options
-        )
+        rows = run_data.read(*given, encoding=encoding, folds=folds, **options)
+        if not (task or encoding.task or theirs) and (encoding.table or padding):
+            # The encoding went by the labels' form, which the rows may overrule.
+            task = whole_numbers.task_of(rows.labeled)[0]
+            if task != targets.infer_task(rows.labeled.labels)[0]:
+                asked = {**asked, "task": task}
+                return before_planning(given, asked, groups, sample_weight, steps)
+        return encoding, rows._replace(copies=repeated)
     rows = run_data.read(*given, encoding=_with_names(names), **options)
     return _names_in_use(names, rows.labeled.labels), rows
 
@@ -124,7 +147,8 @@ def by_plan(
     The plan may have seen the labels of rows that will judge the model.
     """
     x, y, *_ = given
-    folds = _folds(y, groups, plan.split)
+    repeated = _copies(x, y)
+    folds = _folds(y, groups, plan.split, repeated)
     planned, names = (
         plan.encoding and plan.encoding.labels.names,
         datasets.class_names(x),
@@ -146,4 +170,4 @@ def by_plan(
         backbone=plan.backbone,
         audio=bool(plan.sample_rate),
         steps=steps,
-    )
+    )._replace(copies=repeated)

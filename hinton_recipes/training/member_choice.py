@@ -18,6 +18,7 @@ from hinton_recipes.models.compiling import Objective
 from hinton_recipes.models.planned_parts import MemberParts
 from hinton_recipes.plans import Member, Plan
 from hinton_recipes.training import calibration, ensemble, held_out, ridge_members
+from hinton_recipes.training.run_data import RunData
 
 # The running average of the weights looks back about this many steps.
 _AVERAGED_STEPS = 48
@@ -75,11 +76,14 @@ class MemberChoice(keras.callbacks.Callback):
     """
 
     def __init__(
-        self, parts: MemberParts, plan: Plan, objective: Objective, rows: Source
+        self, parts: MemberParts, plan: Plan, objective: Objective, data: RunData
     ) -> None:
         super().__init__()
         self._parts, self._plan, self._objective = parts, plan, objective
-        x, self._y, *rest = held_out.some_of(sources.join(rows.chunks()), plan)
+        assert data.validation
+        rows = sources.join(data.validation.chunks())
+        places = np.arange(len(rows[1])) if data.places is None else data.places
+        self._places, x, self._y, *rest = held_out.some_of((places, *rows), plan)
         weights = ensemble.fold_weights(rest, len(x), plan.folds)
         self._weights = weights.max(axis=1)
         self._labels = targets.as_matrix(self._y, plan.task, plan.targets)
@@ -87,7 +91,7 @@ class MemberChoice(keras.callbacks.Callback):
         if plan.task != "regression":
             exclusive = plan.task == "classification"
             self._log_losses = calibration.hedged_log_losses(
-                self._labels, self._prior, exclusive
+                self._labels, self._prior, exclusive, len(x)
             )
         shares = (weights + 1e-30) / (weights + 1e-30).sum(axis=1, keepdims=True)
         # Of one size, so that they are traced once.
@@ -102,6 +106,7 @@ class MemberChoice(keras.callbacks.Callback):
         self._best: dict[int, _Best] = {}
         self._gained = [0] * len(plan.members)
         self.choices: list[Choice] = []
+        self.linear: held_out.Answers | None = None
 
     def _forward(self, weights: list[Tensor], x: Tensor, fold_shares: Tensor) -> Tensor:
         parts, plan = self._parts, self._plan
@@ -152,19 +157,25 @@ class MemberChoice(keras.callbacks.Callback):
             factor = calibration.best_factor(lambda f: self._losses(f * outputs).sum())
         return _Best(epoch, weights, outputs, factor, self._losses(factor * outputs))
 
-    def _logs(self, outputs: np.ndarray) -> dict[str, Any]:
-        mixed = np.tensordot(self._parts.mixture.shares.numpy(), outputs, 1)
+    def _logs(self, mixed: np.ndarray) -> dict[str, Any]:
         rows = self._y, self._predictions(mixed), self._weights
-        with (
-            keras.StatelessScope()
-        ):  # The metrics still hold the epoch's training rows.
+        # The metrics still hold the epoch's training rows.
+        with keras.StatelessScope():
             self.model.reset_metrics()
             logs = self.model.compute_metrics(None, *map(ops.convert_to_tensor, rows))
         logs = backend.to_numpy(logs) | {"loss": self._own_losses(mixed).mean()}
         return {
-            f"val_{name}": value if value.ndim else float(value)
-            for name, value in logs.items()
+            name: value if value.ndim else float(value) for name, value in logs.items()
         }
+
+    def final_logs(self) -> dict[str, Any]:
+        """Returns the finished model's loss and metrics, out of fold."""
+        mixture = self._parts.mixture
+        outputs = self._outputs(self._parts.model.get_weights())
+        shift = mixture.shift.numpy() - self._prior
+        return self._logs(
+            np.tensordot(mixture.shares.numpy(), outputs - shift, 1) + shift
+        )
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         latest, self._epochs = self.model.get_weights(), self._epochs + 1
@@ -174,7 +185,8 @@ class MemberChoice(keras.callbacks.Callback):
         pairs = zip(self._average or latest, latest, strict=True)
         self._average = [old + float(share) * (new - old) for old, new in pairs]
         outputs = self._outputs(self._average)
-        logs.update(self._logs(outputs))
+        mixed = np.tensordot(self._parts.mixture.shares.numpy(), outputs, 1)
+        logs.update({f"val_{name}": value for name, value in self._logs(mixed).items()})
         is_overfit = False
         for kind, found in enumerate(outputs):
             now = self._judged(epoch, self._average, found)
@@ -220,8 +232,12 @@ class MemberChoice(keras.callbacks.Callback):
         self._parts.mixture.shares.assign(shares * [one.factor for one in best])
         steps = [(one.epoch + 1) * self.params["steps"] for one in best]
         self.choices = list(map(Choice, self._plan.members, shares.tolist(), steps))
+        pairs = zip(self._plan.members, best, strict=True)
+        if linear := [one for kind, one in pairs if kind.is_linear]:
+            one = min(linear, key=lambda one: one.losses.sum())
+            predictions = self._predictions(one.factor * one.outputs)
+            self.linear = held_out.Answers(predictions, self._labels, self._weights)
         mixed = np.tensordot(shares, outputs, 1)
         readings = mixed + self._prior, mixed + self._prior, self._predictions(mixed)
-        return held_out.judge(
-            (readings, self._y, self._weights), self._plan, self._objective
-        )
+        found = readings, self._y, self._weights
+        return held_out.judge(found, self._plan, self._objective, self._places)

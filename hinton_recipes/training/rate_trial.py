@@ -14,6 +14,7 @@ import numpy as np
 from hinton_recipes import _optimizers
 from hinton_recipes.backend import fit_adapter
 from hinton_recipes.planning import defaults
+from hinton_recipes.training import short_runs
 
 
 def best_place(losses: dict[int, float]) -> int:
@@ -61,22 +62,15 @@ class _Trials(keras.callbacks.Callback):
     """Makes each epoch a short run at one rate, and climbs to the best of them."""
 
     def __init__(
-        self, model: keras.Model, first: float, score: Callable[[], float]
+        self, restore: Callable[[], None], first: float, score: Callable[[], float]
     ) -> None:
         super().__init__()
-        self._score = score
+        self._restore, self._score = restore, score
         self._first, self._place = first, 0
-        self._variables = [*model.variables, *model.optimizer.variables]
-        self._start = [np.array(variable.numpy()) for variable in self._variables]
         self.losses: dict[int, float] = {}
 
     def rate_at(self, place: int) -> float:
         return self._first * defaults.TRIAL_RATIO**place
-
-    def restore(self) -> None:
-        """Puts back the weights, the seeds and the optimizer's state."""
-        for variable, value in zip(self._variables, self._start, strict=True):
-            variable.assign(value)
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         done = (batch + self.model.steps_per_execution / 2) / self.params["steps"]
@@ -89,7 +83,7 @@ class _Trials(keras.callbacks.Callback):
         self.losses[self._place] = loss if math.isfinite(loss) else math.inf
         place = next_place(self.losses)
         model.stop_training, self._place = place is None, place or 0
-        self.restore()
+        self._restore()
 
 
 def find_rate(
@@ -106,13 +100,11 @@ def find_rate(
     """
     usual = _optimizers.default_rate(model.optimizer) * defaults.USUAL_RATE_FACTOR
     usual *= defaults.FINE_TUNING_RATE_SHARE if is_trained else 1
-    trials, fused = (
-        _Trials(model, usual * defaults.TRIAL_RATIO, score),
-        model.steps_per_execution,
-    )
+    fused = model.steps_per_execution
     wanted = np.clip(run_steps * defaults.TRIAL_SHARE, *defaults.TRIAL_STEPS_RANGE)
     steps = fused * math.ceil(wanted / fused)
-    try:
+    with short_runs.undone(model) as restore:
+        trials = _Trials(restore, usual * defaults.TRIAL_RATIO, score)
         fit_adapter.fit(
             model,
             batches,
@@ -121,8 +113,6 @@ def find_rate(
             steps_per_epoch=steps,
             verbose=0,
         )
-    finally:
-        trials.restore()
     if not math.isfinite(min(trials.losses.values())):
         raise FloatingPointError(
             "The loss was not finite at any learning rate. Check the inputs for "

@@ -6,7 +6,7 @@ import numpy as np
 
 from hinton_recipes import backend
 from hinton_recipes.backend import replicas
-from hinton_recipes.data import sources
+from hinton_recipes.data import sources, targets
 from hinton_recipes.data.sources import Source
 from hinton_recipes.data.statistics import ridge
 from hinton_recipes.inspection import loss_functions
@@ -14,10 +14,18 @@ from hinton_recipes.models import stacks
 from hinton_recipes.models.compiling import Objective
 from hinton_recipes.models.output_head import NEVER
 from hinton_recipes.models.planned_parts import ReadoutParts
+from hinton_recipes.planning import defaults
 from hinton_recipes.plans import Plan
-from hinton_recipes.training import feature_cache, held_out, holding_out, weighing
+from hinton_recipes.training import (
+    feature_cache,
+    held_out,
+    holding_out,
+    readout_self_training,
+    weighing,
+)
 from hinton_recipes.training.member_choice import Choice
 from hinton_recipes.training.readout_solver import Labeled, Solver
+from hinton_recipes.training.report import Findings
 from hinton_recipes.training.run_data import RunData
 
 # The most values in all the rows' inputs, and in one view of them.
@@ -81,9 +89,13 @@ class ReadoutChoice:
     `validation_data`, which is only judged.
     """
 
-    def __init__(self, parts: ReadoutParts, plan: Plan, objective: Objective) -> None:
+    def __init__(
+        self, parts: ReadoutParts, plan: Plan, objective: Objective, findings: Findings
+    ) -> None:
         self._parts, self._plan, self._objective = parts, plan, objective
-        self._solver = Solver(parts, plan)
+        self._solver, self._findings = Solver(parts, plan), findings
+        self.pseudo_labeled: sources.Rows | None = None
+        self.class_shares = np.array(plan.targets.mean)
 
     def _most_rows(self, rows: Source) -> int:
         assert self._plan.readouts
@@ -93,7 +105,24 @@ class ReadoutChoice:
         room = min(_MAX_FEATURES // widest, _MAX_VALUES // rows.first[0].size)
         return min(self._plan.readouts.rows, int(room) + 1)
 
-    def _solved(self, data: RunData, held: Source | None) -> _Judged:
+    def _self_trained(
+        self, rows: Labeled, outputs: np.ndarray, folds: Any, unlabeled: Source
+    ) -> np.ndarray:
+        """Solves again with pseudo-labels, if folds gain by it. Returns the outputs."""
+        size = min(self._plan.self_training, self._most_rows(sources.Arrays(rows)))
+        x, *_ = sources.reduced_sample(unlabeled, size, self._parts.prefix())
+        x = replicas.rows_from_chief(x)
+        found = readout_self_training.tried(
+            self._solver, self._parts.readouts, self._plan, rows, outputs, folds, x
+        )
+        self.class_shares, self._findings.without_and_with = found.shares, found.answers
+        self._findings.is_self_trained = found.labels is not None
+        self.pseudo_labeled = None if found.labels is None else (x, found.labels)
+        return found.outputs
+
+    def _solved(
+        self, data: RunData, held: Source | None, unlabeled: Source | None
+    ) -> _Judged:
         """Solves the read-outs, on the training rows and these `held` out ones."""
         solver, first = self._solver, data.training.num_rows
         between = data.between and feature_cache.features(self._parts, data.between)
@@ -104,11 +133,13 @@ class ReadoutChoice:
         )
         solver.adapt(rows.x)
         wanted = solver.wanted(rows)
-        outputs = [
-            solver.solve(one, rows, wanted, folds) for one in self._parts.readouts
-        ]
+        outputs = np.stack(
+            [solver.solve(one, rows, wanted, folds) for one in self._parts.readouts], 1
+        )
+        if unlabeled and self._plan.self_training:
+            outputs = self._self_trained(rows, outputs, folds, unlabeled)
         is_held = (first <= places) & (places < first + (held.num_rows if held else 0))
-        found = _Judged(rows, wanted, np.stack(outputs, 1), is_held)
+        found = _Judged(rows, wanted, outputs, is_held)
         if folds is None:
             return found
         return _Judged(*sources.pick(found, (folds == ridge.JUDGED).any(axis=1)))
@@ -129,19 +160,30 @@ class ReadoutChoice:
         judged = judged._replace(rows=judged.rows._replace(x=blank))
         return _Judged(*sources.join([judged, more]))
 
-    def solve(self, data: RunData, spares_held_out: bool = False) -> None:
+    def solve(
+        self, data: RunData, unlabeled: Source | None, spares_held_out: bool = False
+    ) -> None:
         """Solves, calibrates and weighs the read-outs, before the network trains.
 
         `spares_held_out` leaves those rows unseen, to judge the whole model by.
         """
         is_spared = data.is_validation_given or spares_held_out
-        judged = self._solved(data, None if is_spared else data.validation)
+        judged = self._solved(data, None if is_spared else data.validation, unlabeled)
         if data.validation and is_spared:
             judged = self._with_validation(judged, data.validation)
         rows, wanted, outputs, is_held = held_out.some_of(judged, self._plan)
         self._judge = weighing.Judge(self._plan, wanted, rows.weights)
-        self._shares, average = self._weigh(outputs.swapaxes(0, 1).copy())
+        self._shares, average = self._weigh(each := outputs.swapaxes(0, 1).copy())
         self._held = sources.pick((rows, wanted, average), is_held)
+        # Where the network holds out few, the report takes the read-outs' rows too.
+        is_enough = is_held.sum() >= 2 * defaults.CALIBRATION_ROWS
+        is_other = ~is_held & (not (is_spared or is_enough))
+        self._others = sources.pick((rows, average), is_other)
+        self._linear = [
+            sources.pick((rows, own), is_held | is_other)
+            for one, own in zip(self._parts.readouts, each, strict=True)
+            if one.view.is_linear
+        ]
         self._assign(self._expected_share())
 
     def _weigh(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -180,13 +222,19 @@ class ReadoutChoice:
         unit = losses(network).std() + 1e-30
         return lambda outputs: losses(outputs).sum(dtype="float64") / unit
 
-    def finish(self, steps: int) -> tuple[list[Choice], Any]:
-        """Weighs the trained network.
+    def _answers(self, rows: Labeled, outputs: np.ndarray) -> held_out.Answers:
+        plan, outputs = self._plan, outputs + self._judge.prior
+        y = targets.as_matrix(rows.y, plan.task, plan.targets)
+        if plan.task == "regression":
+            found = self._solver.predictions(rows.x, outputs).reshape(y.shape)
+        else:
+            found = held_out.probabilities(outputs, plan.task)
+        return held_out.Answers(found, y, rows.weights)
 
-        It returns each member's share, and any held-out predictions and targets.
-        """
+    def finish(self, steps: int) -> None:
+        """Weighs the trained network, and notes the members' shares and their score."""
         (rows, wanted, average), prior = self._held, self._judge.prior
-        share, pairs = self._expected_share(), None
+        share, findings = self._expected_share(), self._findings
         if len(wanted):
             network = self._solver.in_chunks(self._parts.last[1], rows.x) - prior
             # Calibration has rescaled the logit of a class that has no rows, too.
@@ -197,11 +245,17 @@ class ReadoutChoice:
             expected = np.array([share, 1 - share])
             shares = weighing.best_shares(both, cost, expected)
             self._assign(shares[0])
-            outputs = prior + np.tensordot(shares, both, 1)
-            pairs = self._solver.predictions(rows.x, outputs), rows.y
+            average = np.tensordot(shares, both, 1)
+        judged = sources.join([(rows, average), self._others])
+        if len(judged[1]):
+            answers = self._answers(*judged)
+            losses = answers.losses(self._plan) * answers.weights
+            findings.score = held_out.Score(
+                losses, None, answers, np.arange(len(losses))
+            )
+            findings.linear = next((self._answers(*one) for one in self._linear), None)
         share, *others = self._parts.mixture.shares.numpy().tolist()
-        names = [one.name for one in self._parts.readouts]
-        choices = [
-            Choice(name, own, 0) for name, own in zip(names, others, strict=True)
+        findings.members = [Choice("network", share, steps)] + [
+            Choice(one.name, own, 0)
+            for one, own in zip(self._parts.readouts, others, strict=True)
         ]
-        return [Choice("network", share, steps), *choices], pairs

@@ -118,15 +118,22 @@ class Solver:
         )
         return fit._replace(unseen=finished(fit.unseen))
 
+    def features(
+        self, readout: Readout, x: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the read-out's view of `x` over its spread, and that spread."""
+        features = self.in_chunks(readout.view.features, x)
+        if readout.view.is_weighted:
+            return features, np.ones(1)
+        spread = features.std(axis=0)
+        spread += columns.LEAST_SPREAD * spread.mean() + 1e-6
+        return features / spread, spread
+
     def solve(
         self, readout: Readout, rows: Labeled, wanted: np.ndarray, folds: Any
     ) -> np.ndarray:
         """Sets the read-out's weights, and returns each row's outputs when left out."""
-        features, spread = self.in_chunks(readout.view.features, rows.x), np.ones(1)
-        if not readout.view.is_weighted:
-            spread = features.std(axis=0)
-            spread += columns.LEAST_SPREAD * spread.mean() + 1e-6
-            features = features / spread
+        features, spread = self.features(readout, rows.x)
         if self._plan.task != "regression":
             wanted = calibration.LOGIT_SIZE * (wanted - self._plan.targets.mean)
         if features.ndim == 3:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Never
 
 import keras
 
@@ -11,7 +11,15 @@ from hinton_recipes.backend import replicas
 from hinton_recipes.inspection import tensorboard_logs
 from hinton_recipes.models import building
 from hinton_recipes.plans import Plan, check_plan
-from hinton_recipes.training import encoded_rows, fit_loop, run_data
+from hinton_recipes.training import (
+    backups,
+    encoded_rows,
+    fit_loop,
+    run_data,
+    unlabeled_trial,
+)
+from hinton_recipes.training.display import Display, opening
+from hinton_recipes.training.report import NoSkillWarning
 
 
 def plan(
@@ -91,7 +99,7 @@ def plan(
 
 
 def _warn_of_other_unlabeled_rows(plan: Plan, unlabeled: Any) -> None:
-    is_used = plan.pretrain or plan.consistency
+    is_used = plan.pretrain or plan.consistency or plan.self_training
     if (
         not (plan.num_unlabeled or is_used)
         if unlabeled
@@ -101,6 +109,15 @@ def _warn_of_other_unlabeled_rows(plan: Plan, unlabeled: Any) -> None:
             f"The plan was made for {plan.num_unlabeled:,} unlabelled rows, so it will "
             "not work as intended. Pass the same `unlabeled=` to `plan` and `train`.",
             stacklevel=3,
+        )
+
+
+def _refuse(arguments: dict[str, Any]) -> None:
+    for name in arguments:
+        field = {"validation_split": "validation_fraction"}.get(name, name)
+        advice = f" Pass `plan=lambda plan: plan.replace({field}=...)`."
+        raise TypeError(
+            f"`train` has no argument {name!r}.{advice * hasattr(Plan, field)}"
         )
 
 
@@ -130,13 +147,14 @@ def train(
     loss: Any = None,
     metrics: Sequence[Any] | None = None,
     log_dir: tensorboard_logs.LogDir = None,
+    **refused: Never,
 ) -> keras.Model:
     """Plans, pretrains, fits and calibrates a network, yours or one that it builds.
 
     The result is a Functional model that takes raw inputs, and matches a table's
     columns by name. A classifier gives calibrated probabilities, column `k` for label
     `k` or for the `k`th of `hr.class_names`. A regressor predicts in the targets' own
-    units.
+    units. `model.history.report` says how good it is.
 
     Args:
         x: A pandas, polars or Arrow table, an array with NaN for missing values, a
@@ -150,7 +168,8 @@ def train(
             out, some labelled rows are held out as the plan says.
         callbacks: For the `fit` that follows pretraining. One that sets the
             learning rate replaces our schedule.
-        verbose: As in `fit`.
+        verbose: By default, a few opening lines, a progress bar and the report. With 2,
+            `fit` prints a line an epoch in place of the bar. 0 prints nothing.
         model: Your own network, which is trained in place. It gets `x` unscaled, in
             any form that its `fit` takes, and keeps what it was compiled with. The
             result shares its layers.
@@ -165,6 +184,7 @@ def train(
         loss: In place of the task's usual loss.
         metrics: In place of the task's usual metrics.
         log_dir: A folder for TensorBoard logs.
+        **refused: Such as `epochs`. The error says how to set them in the plan.
 
     Example:
 
@@ -175,6 +195,7 @@ def train(
     array([1])
     """
     _checks.verbosity(verbose)
+    _refuse(refused)
     given: dict[str, Any] = {"task": task, "modality": modality, "effort": effort}
     given |= {"sample_rate": sample_rate, "augment": augment, "split": split}
     given |= {"channels_first": channels_first}
@@ -207,9 +228,33 @@ def train(
         if change:
             check_plan(plan := change(plan))
         _warn_of_other_unlabeled_rows(plan, rows.unlabeled)
-        data = run_data.gather(plan, rows, groups, class_weight)
-        parts, objective = building.compiled_parts(plan, loss, metrics, in_place=True)
-        fit_loop.Run(parts, objective, plan, data).fit(
-            callbacks or (), verbose, log_dir
+        display, callbacks = Display(verbose), callbacks or ()
+
+        def run_of(plan: Plan, rows: run_data.RawInputs) -> fit_loop.Run:
+            data = run_data.gather(plan, rows, groups, class_weight)
+            backups.check(callbacks, data.splitter.source)
+            compiled = building.compiled_parts(plan, loss, metrics, in_place=True)
+            return fit_loop.Run(*compiled, plan, data, display, log_dir)
+
+        run = run_of(plan, rows)
+        display.say(opening(plan, run.parts.model))
+        has_stages = rows.unlabeled and (plan.pretrain or plan.consistency)
+        if has_stages and plan.trial_steps and not plan.readouts:
+            alone = planning.for_labels_alone(plan, rows.labeled, groups)
+            other = run_of(alone, rows._replace(unlabeled=None))
+            run = unlabeled_trial.chosen_run(run, other, callbacks)
+        history = run.fit(callbacks)
+        history.report = report = run.report()
+        answers = run.findings.score and run.findings.score.answers
+        history.held_out = (
+            answers[:2] if answers and plan.task == "regression" else None
         )
-    return parts.model
+    display.say(str(report))
+    if report.beats_constant is False:
+        warnings.warn(
+            "On held-out rows, the model is not clearly better than a constant. Check "
+            "that the labels belong to the rows, and see `model.history.report`.",
+            NoSkillWarning,
+            stacklevel=2,
+        )
+    return run.parts.model

@@ -33,24 +33,55 @@ class _StopIfNotFinite(keras.callbacks.Callback):
             )
 
 
+class _Backup(keras.callbacks.Callback):
+    """Has `backups` save the weights that pretraining or a short start gave."""
+
+    def __init__(self, backups: Sequence[keras.callbacks.BackupAndRestore]) -> None:
+        super().__init__()
+        self._backups = backups
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        for backup in () if epoch else self._backups:
+            backup.on_epoch_end(-1)
+
+
 class _Pretraining(GreedyPretraining):
-    """Has `backups` save the pretrained weights."""
-
-    backups: Sequence[keras.callbacks.BackupAndRestore] = ()
-
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         with warnings.catch_warnings():
             # The plan has said what is left alone, unless a backup restored it.
             warnings.filterwarnings("ignore", "Not pretraining")
             super().on_epoch_begin(epoch, logs)
-        if self.result and not epoch:
-            for backup in self.backups:
-                backup.on_epoch_end(-1)
 
 
 def of_kind(callbacks: Sequence[Any], kind: Any) -> list[Any]:
     """Returns the callbacks that are instances of `kind`."""
     return [callback for callback in callbacks if isinstance(callback, kind)]
+
+
+def choose_weights(callbacks: Sequence[Any]) -> bool:
+    """Returns whether one of the user's callbacks picks the final weights."""
+    return any(getattr(one, "restore_best_weights", False) for one in callbacks)
+
+
+def pretraining(
+    parts: ModelParts,
+    plan: Plan,
+    data: RunData,
+    verbose: int,
+    log_dir: tensorboard_logs.LogDir,
+    seed: int,
+) -> GreedyPretraining:
+    """Returns the callback that pretrains as `plan` says."""
+    epochs = min(plan.pretrain_steps, defaults.PRETRAINING_EPOCHS)
+    return _Pretraining(
+        parts.as_inputs(data.unlabeled or data.training),
+        epochs=epochs,
+        steps_per_epoch=plan.pretrain_steps // epochs,
+        corruption=plan.corruption,
+        verbose=verbose,
+        log_dir=log_dir,
+        seed=seed,
+    )
 
 
 def for_run(
@@ -59,27 +90,16 @@ def for_run(
     data: RunData,
     progress: Progress,
     theirs: Sequence[Any],
-    verbose: Any,
     log_dir: tensorboard_logs.LogDir,
-    seed: int,
+    first: GreedyPretraining | None,
 ) -> list[keras.callbacks.Callback]:
     """Returns the callbacks that carry out `plan`, to go before the user's own."""
     ours: list[keras.callbacks.Callback] = [_StopIfNotFinite()]
     if plan.learning_rate and not of_kind(theirs, _RATE_CALLBACKS):
         ours.append(WarmUpAndDecay(plan.learning_rate, progress=progress))
-    if plan.pretrain:
-        epochs = min(plan.pretrain_steps, defaults.PRETRAINING_EPOCHS)
-        pretraining = _Pretraining(
-            parts.as_inputs(data.unlabeled or data.training),
-            epochs=epochs,
-            steps_per_epoch=plan.pretrain_steps // epochs,
-            corruption=plan.corruption,
-            verbose=verbose,
-            log_dir=log_dir,
-            seed=seed,
-        )
-        pretraining.backups = of_kind(theirs, keras.callbacks.BackupAndRestore)
-        ours.append(pretraining)
+    ours += [first] if first else []
+    if plan.pretrain or plan.consistency:
+        ours.append(_Backup(of_kind(theirs, keras.callbacks.BackupAndRestore)))
     if log_dir is not None:
         tensorboard_logs.write_text(log_dir, "plan", str(plan))
         ours.append(NetworkMonitor(parts.as_inputs(data.training), log_dir=log_dir))

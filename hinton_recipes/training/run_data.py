@@ -10,8 +10,8 @@ import numpy as np
 
 from hinton_recipes import _checks
 from hinton_recipes.backend import replicas
+from hinton_recipes.data import copies, reading, shapes, sources, splitting, targets
 from hinton_recipes.data import encoding as encodings
-from hinton_recipes.data import reading, shapes, sources, splitting, targets
 from hinton_recipes.data.encoding import Encoding
 from hinton_recipes.data.sources import Mapped, Rows, Source
 from hinton_recipes.data.streaming import datasets
@@ -20,13 +20,16 @@ from hinton_recipes.models import backbones
 from hinton_recipes.plans import Plan
 from hinton_recipes.training import holding_out
 
+_WEIGHED_ROWS = 10_000
+
 
 class RawInputs(NamedTuple):
-    """The user's rows, before there is a plan."""
+    """The user's rows, before there is a plan, and any copies among a table's."""
 
     labeled: Source
     unlabeled: Source | None
     validation: Source | None
+    copies: np.ndarray | None = None
 
 
 @dataclasses.dataclass
@@ -34,22 +37,36 @@ class RunData:
     """Sources whose rows have been checked against a plan.
 
     Attributes:
-        training: Labelled rows to train on.
-        validation: Labelled rows to choose an epoch and to calibrate on.
+        splitter: It has all the labelled rows.
         unlabeled: Rows without labels.
         class_weights: One for each class, already part of the rows' weights.
         is_validation_given: Whether `validation` is the user's, and not split off.
-        between: As in `holding_out.Split`.
-        folds: Likewise.
+        training: This and the rest are as in `holding_out.Split`.
     """
 
-    training: Source
-    validation: Source | None
+    splitter: holding_out.Splitter
     unlabeled: Source | None
     class_weights: np.ndarray | None
-    is_validation_given: bool = False
+    is_validation_given: bool
+    training: Source
+    validation: Source | None = None
     between: Source | None = None
     folds: np.ndarray | None = None
+    places: np.ndarray | None = None
+
+    def with_split(self, split: holding_out.Split) -> "RunData":
+        """Returns the same rows, with others held out."""
+        split = split._replace(validation=on_every_worker(split.validation))
+        return dataclasses.replace(self, **split._asdict())
+
+    def with_pseudo_labels(self, x: Any, classes: np.ndarray) -> "RunData":
+        """Returns these rows with more to train on, labelled in the same form."""
+        _, y, *rest = self.training.first
+        labels = np.eye(y.size)[classes] if y.size > 1 else classes
+        labels = labels.astype(y.dtype).reshape(-1, *y.shape[1:])
+        more = x, labels, *(np.ones(len(labels), "float32") for _ in rest)
+        rows = sources.join([*self.training.chunks(), more])
+        return dataclasses.replace(self, training=sources.Arrays(rows))
 
     def class_shares(self, described: targets.Targets) -> list[float]:
         """Returns each class's share of the loss."""
@@ -57,6 +74,13 @@ class RunData:
         if self.class_weights is not None:
             shares = shares * self.class_weights
         return (shares / shares.sum()).tolist()
+
+
+def on_every_worker(rows: Source | None) -> Source | None:
+    """Returns the chief's `rows`: shares of what each worker shuffles would overlap."""
+    if not (rows and replicas.several_workers()):
+        return rows
+    return sources.Arrays(replicas.rows_from_chief(sources.join(rows.chunks())))
 
 
 def read(
@@ -146,7 +170,8 @@ def _class_weights(class_weight: Any, described: targets.Targets) -> np.ndarray:
 
 
 def _prepared(source: Source, weights: np.ndarray | None, plan: Plan) -> Source:
-    """Returns `source` with tame float32 labels, and with class weights applied."""
+    """Returns `source` with tame float32 labels, and weights with a mean near 1."""
+    unit = 1.0
 
     def convert(rows: Rows) -> Rows:
         x, *rest = rows
@@ -157,8 +182,13 @@ def _prepared(source: Source, weights: np.ndarray | None, plan: Plan) -> Source:
         if rest and weights is not None:
             weight = weights[targets.class_labels(rest[0])]
             rest = [rest[0], weight * rest[1] if rest[1:] else weight]
+        rest[1:] = [weight / np.float64(unit) for weight in rest[1:]]
         return (x, *(array.astype("float32", copy=False) for array in rest))
 
+    if weights is not None or source.first[2:]:
+        # Their scale would set the balance with consistency, and with Adam's epsilon.
+        mean = convert(source.sample(_WEIGHED_ROWS))[2].mean(dtype="float64")
+        unit = replicas.from_chief(float(mean)) or 1.0
     return Mapped(source, convert, whole_rows=True)
 
 
@@ -170,15 +200,9 @@ def _checked_groups(plan: Plan, source: Source, groups: Any) -> np.ndarray | Non
     )
 
 
-def gather(
-    plan: Plan, raw: RawInputs, groups: Any, class_weight: Any, own_folds: bool = True
-) -> RunData:
-    """Returns the rows of a run, checked against `plan` and split as it says.
-
-    Without `own_folds`, all members hold out the same rows, so that those can judge the
-    whole model.
-    """
-    labeled, unlabeled, validation = raw
+def gather(plan: Plan, raw: RawInputs, groups: Any, class_weight: Any) -> RunData:
+    """Returns the rows of a run, checked against `plan` and split as it says."""
+    labeled, unlabeled, validation, repeated = raw
     audio, inputs = plan.modality == "audio", None
     if plan.own_network:
         inputs = plan.own_network.inputs_of(plan.model)
@@ -220,21 +244,10 @@ def gather(
     is_given = validation is not None
     if validation is None or (plan.readouts and groups is not None):
         groups = _checked_groups(plan, training, groups)
-    if (validation is None and plan.validation_fraction) or plan.split != "shuffled":
-        training = training.with_stable_order()
-    if validation is None and own_folds and holding_out.has_own_folds(plan, labeled):
-        split = holding_out.by_fold(plan, training, groups)
     else:
-        split = holding_out.split(plan, training, groups, holds_out=validation is None)
-    training = split.training
-    if validation is None:
-        validation = split.validation
-    else:
+        groups = None
+    if validation is not None:
         validation = _prepared(checked(validation, "validation_data"), weights, plan)
-    if validation and replicas.several_workers():
-        # Shares of a data set that each worker shuffles would overlap.
-        rows = replicas.rows_from_chief(sources.join(validation.chunks()))
-        validation = sources.Arrays(rows)
     if unlabeled:
         unlabeled = checked(unlabeled, "unlabeled")
         if inputs is not None:
@@ -243,6 +256,16 @@ def gather(
             every = training, unlabeled, validation or training
             training, unlabeled, padded = reading.equally_long(*every)
             validation = validation and padded
-    return RunData(
-        training, validation, unlabeled, weights, is_given, split.between, split.folds
-    )
+    is_split = not is_given and (plan.validation_fraction or plan.trial_steps)
+    if is_split or plan.split != "shuffled":
+        training = training.with_stable_order()
+    if is_split and repeated is None:
+        repeated = copies.in_rows(training)
+    splitter = holding_out.Splitter(plan, training, groups, repeated)
+    if is_given:
+        split = splitter.split(0)._replace(validation=validation)
+    elif holding_out.has_own_folds(plan, labeled):
+        split = splitter.by_member()
+    else:
+        split = splitter.split(plan.validation_fraction)
+    return RunData(splitter, unlabeled, weights, is_given, training).with_split(split)

@@ -20,13 +20,13 @@ class StandIn(Encodes, keras.Model):
 
     def __init__(self, parts: ModelParts) -> None:
         super().__init__(name=parts.model.name, dtype="float32", autocast=False)
-        self.inner_model, self._parts = parts.model, parts
+        self.inner_model, self.parts = parts.model, parts
         self.encoding = encoding.of(parts.model)
 
 
 def _forwarded(name: str) -> Any:
     def store(self: StandIn, *args: Any, **kwargs: Any) -> Any:
-        with self._parts.as_stored():
+        with self.parts.as_stored():
             return getattr(self.inner_model, name)(*args, **kwargs)
 
     if name in _STORING:

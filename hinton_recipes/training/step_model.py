@@ -30,45 +30,59 @@ class TrainingStepModel(StandIn):
         self._helpers = list(parts.helpers)
         self._form = objective.loss.form if objective.reads_outputs else None
         self._ramp = self.add_weight((), "zeros", trainable=False, name="ramp")
+        shares = keras.initializers.Constant(list(plan.targets.mean))
+        self.class_shares = self.add_weight(
+            (len(plan.targets.mean),), shares, trainable=False, name="class_shares"
+        )
         self.built = True
 
-    def ramp_callback(self, progress: Progress) -> keras.callbacks.Callback:
-        """Returns the callback that brings consistency in."""
+    def ramp_callback(self, progress: Progress, start: float = 0.0) -> Any:
+        """Returns the callback that brings consistency in, from this `start` on."""
 
         def update(epoch: int, logs: Any) -> None:
-            self._ramp.assign(consistency.ramp_at(progress.at(epoch + 0.5)))
+            self._ramp.assign(consistency.ramp_at(start + progress.at(epoch + 0.5)))
 
         return keras.callbacks.LambdaCallback(on_epoch_begin=update)
 
     def call(self, inputs: Any, training: bool = False) -> Any:
         if not isinstance(inputs, dict) or LABELED not in inputs:
             return self.inner_model(inputs, training=training)
-        parts, plan, features = self._parts, self._plan, inputs[LABELED]
-        count = ops.shape(tree.flatten(features)[0])[0]
-        if has_unlabeled := training and UNLABELED in inputs:
-            features = tree.map_structure(_joined, features, inputs[UNLABELED])
+        parts, features = self.parts, inputs[LABELED]
+        if training and UNLABELED in inputs:
+            return self._with_unlabeled(features, inputs[UNLABELED])
         x = moved = parts.before_noise(features, training)
-        if has_unlabeled or (training and plan.adversarial_step):
-            moved, clean = consistency.adversarial_inputs(
-                lambda x: parts.logits(parts.outputs(x, features, training=False)),
-                x,
-                plan.adversarial_step,
-                parts.noise_scale,
-            )
-        if has_unlabeled:
-            outputs = parts.joint_outputs(x, moved, features, count)
-        else:
-            outputs = parts.outputs(moved, features, training)
-        found = {"outputs": outputs[:count]}
-        found["predictions"] = parts.predictions(outputs[:count], x[:count])
-        if has_unlabeled:
-            labels = consistency.pseudo_labels(
-                clean[count:], plan.targets.mean, plan.label_smoothing, self._ramp
-            )
-            loss = consistency.consistency_loss(labels, parts.logits(outputs[count:]))
+        if training and self._plan.adversarial_step:
+            moved, _ = self._moved(x, features)
+        outputs = parts.outputs(moved, features, training)
+        return {"outputs": outputs, "predictions": parts.predictions(outputs, x)}
+
+    def _moved(self, x: Tensor, features: Any) -> tuple[Tensor, Tensor]:
+        parts = self.parts
+        return consistency.adversarial_inputs(
+            lambda x: parts.logits(parts.outputs(x, features, training=False)),
+            x,
+            self._plan.adversarial_step,
+            parts.noise_scale,
+        )
+
+    def _with_unlabeled(self, labeled: Any, unlabeled: Any) -> dict[str, Tensor]:
+        parts, plan = self.parts, self._plan
+        count = ops.shape(tree.flatten(labeled)[0])[0]
+        features = tree.map_structure(_joined, labeled, unlabeled)
+        x = parts.before_noise(features, training=True)
+        # Moving the few labelled rows too can merge two look-alike classes.
+        moved, clean = self._moved(x[count:], unlabeled)
+        outputs = parts.joint_outputs(x[:count], moved, features)
+        labels = consistency.pseudo_labels(
+            clean, self.class_shares, plan.label_smoothing, self._ramp
+        )
+        loss = consistency.consistency_loss(labels, parts.logits(outputs[count:]))
+        return {
+            "outputs": outputs[:count],
+            "predictions": parts.predictions(outputs[:count], x[:count]),
             # Not `add_loss`: replicas that wait for each other would share its list.
-            found["consistency"] = plan.consistency * self._ramp * loss
-        return found
+            "consistency": plan.consistency * self._ramp * loss,
+        }
 
     def compute_loss(
         self,

@@ -61,7 +61,11 @@ class Judge:
         self._rows = len(wanted) / np.sqrt(plan.horizon if plan.shares_channels else 1)
         if self._task != "regression":
             exclusive = self._task == "classification"
-            self._losses = calibration.hedged_log_losses(wanted, self.prior, exclusive)
+            # All of them, or a few held-out ones would favour any unsure member.
+            rows = plan.num_examples
+            self._losses = calibration.hedged_log_losses(
+                wanted, self.prior, exclusive, rows
+            )
 
     def cost(self, outputs: np.ndarray) -> float:
         """Returns the negative log-likelihood."""

@@ -50,22 +50,6 @@ def margin(x: np.ndarray, labels: np.ndarray) -> float:
     return max(float(np.mean(quartiles)), 0.0) if quartiles else 0.0
 
 
-def votes_help(x: np.ndarray, labels: np.ndarray) -> bool:
-    """Returns whether nine neighbours tell a row's class better than the nearest.
-
-    They do where classes overlap, and not where a boundary is merely intricate.
-
-    >>> x = np.arange(200.0)[:, None] ** 1.01
-    >>> stripes, strays = np.arange(200) // 4 % 2, np.arange(200) % 10 // 9
-    >>> votes_help(x, stripes), votes_help(x, strays)
-    (False, True)
-    """
-    near = labels[np.argsort(distances(x, x), axis=1)[:, :9]]
-    votes = (near[:, :, None] == near[:, None]).sum(axis=2)
-    voted = near[np.arange(len(near)), votes.argmax(axis=1)]
-    return bool(np.mean(voted == labels) > np.mean(near[:, 0] == labels))
-
-
 def hits(x: np.ndarray, copies: list[np.ndarray], labels: np.ndarray) -> np.ndarray:
     """Returns 1 for each row whose nearest neighbour is of its class, and else 0.
 

@@ -15,6 +15,7 @@ from hinton_recipes.data.streaming.streams import Read, Stream
 # What `tf.data` gives as the length of a data set that repeats for ever.
 _INFINITE = -1
 _ENOUGH_BATCHES = 500
+_MOST_BATCHES = 2000
 
 
 def is_dataset(x: Any) -> bool:
@@ -49,7 +50,13 @@ def may_differ_in_length(x: Any) -> bool:
 
 def enough(x: Any, steps: int | None = None) -> int | None:
     """Returns the `steps` to read of `x` where a sample will do, if it is endless."""
-    return (steps or _ENOUGH_BATCHES) if is_endless(x) else None
+    if is_endless(x):
+        return steps or _ENOUGH_BATCHES
+    if not is_dataset(x) or _length(x) >= 0:
+        return None
+    # One of unknown length, as from a generator, may never end.
+    is_long = any(itertools.islice(batches(x, "x"), _MOST_BATCHES, None))
+    return (steps or _MOST_BATCHES) if is_long else None
 
 
 def _epoch(dataset: keras.utils.PyDataset) -> Iterator[Any]:

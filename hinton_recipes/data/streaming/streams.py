@@ -7,9 +7,10 @@ import numpy as np
 from keras import tree
 
 from hinton_recipes.data import sources
+from hinton_recipes.data.fingerprints import fingerprints, numeric
 from hinton_recipes.data.sources import Arrays, Rows, Source, join, length, pick
 from hinton_recipes.data.streaming import mixing
-from hinton_recipes.data.streaming.surveys import Survey, fingerprints, numeric
+from hinton_recipes.data.streaming.surveys import Survey
 
 Read = Callable[[], Iterator[Rows]]
 # Made anew for each pass. Given its chunks in turn, it flags the held-out rows.
@@ -102,6 +103,9 @@ class Stream(Source):
     def sample(self, size: int) -> Rows:
         return pick(self._survey.sample, sources.smallest_keys(self._survey.keys, size))
 
+    def fingerprints(self) -> np.ndarray:
+        return self._prints
+
     @property
     def repeats(self) -> bool:
         """Whether one pass holds the usual row twice or more."""
@@ -131,6 +135,9 @@ class Stream(Source):
         )
         if self._endless and self.repeats:
             stable._recognized = False  # Nearly every row would have a held-out copy.
+        stable.is_repeatable = np.array_equal(
+            np.sort(again.fingerprints), np.sort(self._prints)
+        )
         if stable._recognized:
             stable.keeps_order = np.array_equal(again.fingerprints, self._prints)
         else:

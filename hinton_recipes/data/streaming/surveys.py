@@ -1,7 +1,5 @@
 """What one pass over a stream finds out about it."""
 
-import functools
-import zlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,38 +7,12 @@ import numpy as np
 from keras import tree
 
 from hinton_recipes.data import sources
+from hinton_recipes.data.fingerprints import fingerprints, numeric
 from hinton_recipes.data.sources import Rows, join, length, pick
 
 # Columns that are watched for a drift along the stream.
 _WATCHED = 32
 _PARTS = 16
-
-
-@functools.lru_cache(8)
-def _multipliers(count: int) -> np.ndarray:
-    return np.random.default_rng(0).integers(2**64, size=count, dtype="uint64") | 1
-
-
-def numeric(array: np.ndarray) -> np.ndarray:
-    """Returns `array`, or if it holds text a checksum of each cell."""
-    if array.dtype != object:
-        return array
-    return np.frompyfunc(zlib.crc32, 1, 1)(array).astype("uint32")
-
-
-def fingerprints(rows: Rows) -> np.ndarray:
-    """Returns a 64-bit hash of each row, by which it is known in a later pass.
-
-    >>> len(set(fingerprints((np.array([[1.0, 2], [2, 1], [1, 2]]),))))
-    2
-    """
-    hashes = np.zeros(length(rows), "uint64")
-    for array in tree.flatten(rows):
-        words = np.ascontiguousarray(numeric(array)).reshape(len(array), -1)
-        words = words.view(f"uint{8 * min(array.itemsize, 4)}")
-        own = np.einsum("rw,w->r", words, _multipliers(words.shape[1]))
-        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + own
-    return hashes
 
 
 def _moments(rows: Rows) -> np.ndarray:

@@ -69,4 +69,4 @@ class Backbone(Frontend):
     def view(
         self, name: str, fixed: KerasTensor, scaled: KerasTensor, plan: Plan, seed: int
     ) -> View:
-        return View(scaled)
+        return View(scaled, is_linear=True)

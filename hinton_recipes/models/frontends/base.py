@@ -24,12 +24,14 @@ class View(NamedTuple):
         finish: Turns the read-out's outputs into those that members have in common.
         is_weighted: Whether the features' sizes say how much each should count.
         trust: Its weight beside other views, before any evidence.
+        is_linear: Whether its read-out is the plain linear model of the inputs.
     """
 
     features: KerasTensor
     finish: Callable[[KerasTensor], KerasTensor] = lambda x: x
     is_weighted: bool = False
     trust: float = 1.0
+    is_linear: bool = False
 
 
 class Frontend(abc.ABC):

@@ -117,7 +117,9 @@ class Forecast(Series):
             units = plan.readouts.width * name.endswith("bent")
             x = layers.RecentSteps(units, seed, name=name)(x)
         trust = _TRUST_IN_LEVELS if name == "bent" else 1.0
-        return View(x, finish, is_weighted=True, trust=trust)
+        return View(
+            x, finish, is_weighted=True, trust=trust, is_linear=name == "linear"
+        )
 
     def in_target_units(
         self, outputs: KerasTensor, scaled: KerasTensor, plan: Plan

@@ -105,7 +105,8 @@ class Series(Convolutional):
                 size, padding="same", dtype="float32"
             )
             scaled = pooling(scaled)
-        return View(keras.layers.Flatten(dtype="float32", name=name)(scaled))
+        flat = keras.layers.Flatten(dtype="float32", name=name)(scaled)
+        return View(flat, is_linear=True)
 
 
 class SeriesRegression(Series):
