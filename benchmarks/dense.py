@@ -25,21 +25,23 @@ def fashion(folder):
     _flat(folder, "fashion_mnist", "standard", "9.4 in 240 s")
 
 
+def _pretraining_alone(plan):
+    return plan.replace(consistency=0, adversarial_step=0, trial_steps=0)
+
+
 def pretraining(folder):
-    """Pretraining alone, at 1,000 labels."""
-    errors = {True: [], False: []}
-    for seed in range(3):
-        data, rest = folder.load("mnist").few_labels(1000, seed)
-        for pretrained, found in errors.items():
-            label = f"1,000 labels, draw {seed}, pretrained: {pretrained}"
-            extra = {"unlabeled": rest, "pretraining_alone": True} if pretrained else {}
-            found.append(
-                harness.score(label, data, modality="table", seed=seed, **extra)
-            )
-    with_it, without = np.mean(errors[True]), np.mean(errors[False])
-    print(
-        f"{without:.2f} -> {with_it:.2f}: {1 - with_it / without:.0%} lower; target 10%"
-    )
+    """What pretraining adds to one plan, at 1,000 labels."""
+    ways = {
+        "with": _pretraining_alone,
+        "without": lambda plan: _pretraining_alone(plan).replace(pretrain=False),
+    }
+    for way, change in ways.items():
+        errors = []
+        for seed in range(3):
+            data, rest = folder.load("mnist").few_labels(1000, seed)
+            options = {"modality": "table", "seed": seed, "plan": change}
+            errors.append(data.error(harness.ours(data, rest, **options)[0]))
+        print(f"{way} pretraining: {np.mean(errors):.2f}")
 
 
 if __name__ == "__main__":

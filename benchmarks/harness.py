@@ -121,7 +121,7 @@ def main(description, *cases):
     parser.add_argument(
         "--validation", action="store_true", help="score on part of the training rows"
     )
-    parser.add_argument("--only", nargs="+", help="for `few_labels`, some of the sets")
+    parser.add_argument("--only", nargs="+", help="some of a suite's sets")
     arguments = parser.parse_args()
     for name in arguments.cases:
         by_name[name](Folder(arguments.data, arguments.validation, arguments.only))

@@ -5,11 +5,13 @@ import tempfile
 import harness
 import keras
 import keras_tuner
+import numpy as np
 from sklearn.model_selection import train_test_split
 
 import hinton_recipes as hr
 
 TRIALS = 15
+TABLES = ("concrete", "spambase", "splice_dna", "wine_quality_white", "pendigits")
 
 
 def _generic(data):
@@ -51,26 +53,36 @@ def _best(hypermodel, rows, **options):
         return tuner.get_best_models()[0]
 
 
+def _rows(data):
+    x, x_held, y, y_held = train_test_split(
+        data.x, data.y, test_size=0.2, random_state=0
+    )
+    return {"x": x, "y": y, "validation_data": (x_held, y_held), "verbose": 0}
+
+
+def _error(data, model):
+    return data.error(model.predict(data.x_test, verbose=0))
+
+
 def searches(folder):
-    for name in ("concrete", "spambase", "splice_dna"):
-        data = folder.load(name)
-        x, x_held, y, y_held = train_test_split(
-            data.x, data.y, test_size=0.2, random_state=0
+    """The search's winner, beside the plan's mean and deviation over three seeds."""
+    for name in folder.chosen(TABLES):
+        rows = _rows(data := folder.load(name))
+        plan = hr.plan(rows["x"], rows["y"], task=data.task, effort="fast", seed=0)
+        errors = [_error(data, hr.train(plan=plan, seed=n, **rows)) for n in range(3)]
+        model, seconds = harness.timed(_best, hr.tuning.RecipeHyperModel(plan), rows)
+        note = f"the plan: {np.mean(errors):.2f} ± {np.std(errors, ddof=1):.2f}"
+        harness.report(name, _error(data, model), seconds, note)
+
+
+def generic(folder):
+    for name in folder.chosen(TABLES):
+        data, stop = folder.load(name), keras.callbacks.EarlyStopping(patience=10)
+        model, seconds = harness.timed(
+            _best, _generic(data), _rows(data), epochs=100, callbacks=[stop]
         )
-        rows = {"x": x, "y": y, "validation_data": (x_held, y_held), "verbose": 0}
-        plan = hr.plan(x, y, task=data.task, effort="fast", seed=0)
-        stop = keras.callbacks.EarlyStopping(patience=10)
-        ways = {
-            "the plan": harness.timed(hr.train, plan=plan, **rows),
-            "our space": harness.timed(_best, hr.tuning.RecipeHyperModel(plan), rows),
-            "generic space": harness.timed(
-                _best, _generic(data), rows, epochs=100, callbacks=[stop]
-            ),
-        }
-        for way, (model, seconds) in ways.items():
-            error = data.error(model.predict(data.x_test, verbose=0))
-            harness.report(f"{name}, {way}", error, seconds)
+        harness.report(name, _error(data, model), seconds)
 
 
 if __name__ == "__main__":
-    harness.main(__doc__, searches)
+    harness.main(__doc__, searches, generic)
