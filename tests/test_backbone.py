@@ -265,7 +265,7 @@ def test_compare_and_the_tuner_compute_each_rows_features_once(tmp_path, rows_re
     assert accuracy(tuner.get_best_models()[0], x, y) > 0.9
     rows_read.clear()
     found = hr.compare(x[:16], y[:16], x[16:], backbone=backbone, folds=2, verbose=0)
-    assert list(found) == ["labels alone", "consistency"]
+    assert list(found) == ["labels alone", "self-training", "consistency"]
     assert sum(rows_read) == len(x)
 
 

@@ -98,7 +98,7 @@ def test_every_stage_compiles_under_xla_in_bfloat16(kind, policy, monkeypatch, t
     plan = plan.replace(filters=plan.filters[:1], units=(16,))
     model = hr.train(x, y, x, plan, verbose=0)
 
-    assert len(seen) > 1
+    assert len(seen) > plan.pretrain
     assert all(seen)
     assert model.output.dtype == "float32"
     assert np.isfinite(predict(model, x)).all()

@@ -16,7 +16,7 @@ def kill_at(point, folder):
 
 def test_a_killed_run_goes_on_from_its_last_finished_stage(tmp_path):
     kill_at("layer 2", tmp_path)
-    assert not (tmp_path / "backup").exists()
+    assert not list(tmp_path.glob("backup/*.h5"))
     kill_at("epoch 2", tmp_path)
 
     found = json.loads(run_python(SCRIPT, "never", cwd=tmp_path))

@@ -116,7 +116,11 @@ def test_train_with_a_log_dir_writes_everything(tmp_path):
     quick(x[:64], y[:64], unlabeled=x, changes={"epochs": 2}, log_dir=tmp_path)
 
     tags = events(tmp_path).Tags()
-    assert {tag.split("/")[0] for tag in tags["scalars"]} == {*KEYS, "pretraining_loss"}
+    assert {tag.split("/")[0] for tag in tags["scalars"]} == {
+        *KEYS,
+        "pretraining_loss",
+        "held_out_error",
+    }
     assert sorted(tags["images"]) == ["filters", "reconstructions/01_conv_1"]
     assert "activations/01_conv_1" in tags["histograms"]
     assert "learning_rate" in text(tmp_path, "plan")

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from cases import Batches, hold_out
 
+import hinton_recipes as hr
 from hinton_recipes.data import reading, sources, splitting
 from hinton_recipes.data.streaming import mixing
 from hinton_recipes.training import run_data
@@ -104,7 +105,10 @@ def test_splits_that_would_leak_are_refused(tf):
     with pytest.raises(ValueError, match="validation_data"):
         hold_out(changing(tf, True, True), 0.2, Y, "shuffled", None, 0)
     with pytest.raises(ValueError, match="fixed order"):
-        hold_out(changing(tf, True, False), 0.2, Y, "ordered", None, 0)
+        hr.train(
+            tf.data.Dataset.from_tensor_slices((X, Y)).shuffle(100).batch(16),
+            split="ordered",
+        )
     with pytest.raises(ValueError, match="fixed order"):
         splitting.check_groups(Y, changing(tf, True, False), None)
 

@@ -25,12 +25,13 @@ def constant(answers: Answers, plan: Plan) -> Answers:
 def linear(stored: RunData, plan: Plan) -> Answers | None:
     """Returns a ridge fit's answers for held-out rows, or of few for each left out.
 
-    There is none for inputs that are not numbers of one shape.
+    There is none for inputs that are not numbers of one shape, or for members, whose
+    rows are each held out by some.
     """
     parts = [rows for rows in (stored.training, stored.validation) if rows]
     inputs = [tree.flatten(rows.first[0]) for rows in parts]
     are_ids = plan.own_network and plan.own_network.noisy_input is None
-    if are_ids or len({tuple(a.shape for a in x) for x in inputs}) > 1:
+    if are_ids or plan.members or len({tuple(a.shape for a in x) for x in inputs}) > 1:
         return None
     size = int(np.clip(_VALUES // sum(a.size for a in inputs[0]), *_ROWS_RANGE))
     samples = [rows.sample(size) for rows in parts]

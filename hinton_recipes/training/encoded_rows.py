@@ -84,10 +84,10 @@ def before_planning(
         bool(asked.get("sample_rate")),
     )
     _checks.one_of("task", task, (None, *_checks.TASKS))
+    refuse_panel(x, y)
     repeated = _copies(x, y)
     folds = _folds(y, groups, asked.get("split"), repeated)
     modality, padding = asked.get("modality"), None
-    refuse_panel(x, y)
     backbone = asked.get("backbone")
     if backbone is not None:
         check_built(backbone)

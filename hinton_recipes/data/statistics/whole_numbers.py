@@ -15,8 +15,8 @@ _FEW = 5
 _LEAST_ROWS_EACH = 3
 # In standard errors.
 _EVIDENCE = 3
-# Over shuffled codes, in their deviations: for few values, and for many.
-_LEADS = (2.5, 6)
+# Over shuffled codes, in their deviations: a lead that says nothing, and a clear one.
+_NO_LEAD, _CLEAR_LEAD = 1.25, 6
 
 
 def _joined(x: Any) -> np.ndarray:
@@ -60,9 +60,9 @@ def _task_by_order(x: np.ndarray, y: np.ndarray, by_form: str) -> str | None:
     lead = (own.mean() - by_shuffle.mean()) / by_shuffle.std()
     has_many = bool(ranks.max() >= targets.FEW_VALUES)
     # A quantity leads by more, the more values it has. Classes can lead by chance.
-    if own.mean() >= by_shuffle.max() and lead > _LEADS[has_many]:
+    if own.mean() >= by_shuffle.max() and (lead > _CLEAR_LEAD or not has_many):
         return "regression"
-    if (has_many or lead < _LEADS[0] / 2) and is_clear(shuffled):
+    if (has_many or lead < _NO_LEAD) and is_clear(shuffled):
         return "classification"
     return by_form
 
