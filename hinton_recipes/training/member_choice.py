@@ -8,13 +8,14 @@ import keras
 import numpy as np
 from keras import ops
 
-from hinton_recipes import backend
+from hinton_recipes import backend, rules
 from hinton_recipes.backend import Tensor, replicas
 from hinton_recipes.data import sources, targets
 from hinton_recipes.data.sources import Source
 from hinton_recipes.inspection import loss_functions
 from hinton_recipes.models import members
 from hinton_recipes.models.compiling import Objective
+from hinton_recipes.models.output_head import NEVER
 from hinton_recipes.models.planned_parts import MemberParts
 from hinton_recipes.plans import Member, Plan
 from hinton_recipes.training import calibration, ensemble, held_out, ridge_members
@@ -86,6 +87,7 @@ class MemberChoice(keras.callbacks.Callback):
         self._places, x, self._y, *rest = held_out.some_of((places, *rows), plan)
         weights = ensemble.fold_weights(rest, len(x), plan.folds)
         self._weights = weights.max(axis=1)
+        self._has_own_folds = bool((weights != weights[:, :1]).any())
         self._labels = targets.as_matrix(self._y, plan.task, plan.targets)
         self._prior = parts.mixture.shift.numpy()
         if plan.task != "regression":
@@ -240,4 +242,16 @@ class MemberChoice(keras.callbacks.Callback):
         mixed = np.tensordot(shares, outputs, 1)
         readings = mixed + self._prior, mixed + self._prior, self._predictions(mixed)
         found = readings, self._y, self._weights
-        return held_out.judge(found, self._plan, self._objective, self._places)
+        score = held_out.judge(found, self._plan, self._objective, self._places)
+        return score._replace(
+            rescaling=score.rescaling and self._surer(score.rescaling)
+        )
+
+    def _surer(self, rescaling: calibration.Rescaling) -> calibration.Rescaling:
+        """Allows for the model knowing more rows than each member that was judged."""
+        plan = self._plan
+        power = rules.scarcity(plan.num_examples) * self._has_own_folds / 2
+        factor = (1 - plan.validation_fraction) ** -power
+        prior = np.where(self._prior > NEVER, self._prior, 0)
+        shift = prior + factor * (rescaling.shift - prior)
+        return calibration.Rescaling(factor * rescaling.factor, shift)

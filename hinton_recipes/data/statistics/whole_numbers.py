@@ -16,7 +16,7 @@ _LEAST_ROWS_EACH = 3
 # In standard errors.
 _EVIDENCE = 3
 # Over shuffled codes, in their deviations: a lead that says nothing, and a clear one.
-_NO_LEAD, _CLEAR_LEAD = 1.25, 6
+_NO_LEAD, _CLEAR_LEAD = 1.25, 4
 
 
 def _joined(x: Any) -> np.ndarray:
@@ -60,8 +60,8 @@ def _task_by_order(x: np.ndarray, y: np.ndarray, by_form: str) -> str | None:
     lead = (own.mean() - by_shuffle.mean()) / by_shuffle.std()
     has_many = bool(ranks.max() >= targets.FEW_VALUES)
     # A quantity leads by more, the more values it has. Classes can lead by chance.
-    if own.mean() >= by_shuffle.max() and (lead > _CLEAR_LEAD or not has_many):
-        return "regression"
+    if own.mean() >= by_shuffle.max():
+        return "regression" if lead > _CLEAR_LEAD or not has_many else None
     if (has_many or lead < _NO_LEAD) and is_clear(shuffled):
         return "classification"
     return by_form
