@@ -13,6 +13,8 @@ from hinton_recipes.training.calibration import LOGIT_SIZE
 from hinton_recipes.training.readout_solver import Labeled, Solver
 
 _FOLDS = 8
+# The least gain, in standard errors. Smaller ones turn out as losses on new rows.
+_EVIDENCE = 1.0
 
 
 class Outcome(NamedTuple):
@@ -75,8 +77,8 @@ def tried(
         held_out.Answers(calibrated(one, is_judged)[0], *known)
         for one in (LOGIT_SIZE * found.alone.mean(axis=0), taught.mean(axis=1))
     )
-    without, with_them = (one.losses(plan) @ one.weights for one in answers)
-    if not with_them < without:
+    without, with_them = (one.losses(plan) * one.weights for one in answers)
+    if not held_out.standard_errors(without - with_them) > _EVIDENCE:
         return Outcome(outputs, shares, answers)
     for one, fit, spread in zip(readouts, found.fits, spreads, strict=True):
         kernel = fit.kernel / spread[:, None]
