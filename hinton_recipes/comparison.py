@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from hinton_recipes import _checks, backend, planning
+from hinton_recipes import _checks, _efforts, backend, planning
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.backend import replicas
 from hinton_recipes.data import copies, sources, splitting, targets
@@ -17,6 +17,7 @@ from hinton_recipes.planning.own_network import pretraining_obstacle
 from hinton_recipes.plans import Plan
 from hinton_recipes.training import encoded_rows, fit_loop, run_data
 from hinton_recipes.training.held_out import Answers
+from hinton_recipes.training.time_limit import Deadline
 
 _BASELINE = "labels alone"
 
@@ -102,11 +103,13 @@ def _ways(alone: Plan, full: Plan) -> dict[str, Plan]:
     return ways
 
 
-def _trained(plan: Plan, rows: run_data.RawInputs, groups: Any) -> keras.Model:
+def _trained(
+    plan: Plan, rows: run_data.RawInputs, groups: Any, deadline: Deadline | None
+) -> keras.Model:
     plan = plan.replace(trial_steps=0)  # Calibration changes no answer.
     data = run_data.gather(plan, rows, groups, None)
     parts, objective = building.compiled_parts(plan, None, None)
-    fit_loop.Run(parts, objective, plan, data).fit()
+    fit_loop.Run(parts, objective, plan, data, deadline=deadline).fit()
     return parts.model
 
 
@@ -131,7 +134,8 @@ def compare(
     model: keras.Model | None = None,
     backbone: keras.Model | None = None,
     folds: int = 3,
-    effort: str = "fast",
+    effort: _efforts.Effort = "fast",
+    time_limit: float | None = None,
     split: str | None = None,
     groups: Any = None,
     seed: int | None = None,
@@ -151,6 +155,8 @@ def compare(
         backbone: As in `hr.train`. All runs share its features.
         folds: How many parts of the labelled rows are held out in turn.
         effort: Of each run.
+        time_limit: Seconds for the whole call. The runs share them equally, and any
+            that would take longer is cut short.
         split: With `"ordered"`, each fold trains on earlier rows only.
         groups: One value a row. No group is both trained on and held out.
         seed: Makes the result repeatable.
@@ -165,6 +171,7 @@ def compare(
     """
     _checks.count("folds", folds, minimum=2)
     _checks.verbosity(verbose)
+    deadline = Deadline.of(time_limit)
     planned |= {"effort": effort, "split": split, "model": model, "backbone": backbone}
     encoding, (labeled, unlabeled, _, repeated) = encoded_rows.before_planning(
         (x, y, unlabeled, None), planned, groups
@@ -187,6 +194,7 @@ def compare(
         )
     strata = targets.strata(rows[1], whole.task)
 
+    runs_left = folds * len(_ways(whole, whole))
     errors: dict[str, list[np.ndarray]] = {}
     zeros: dict[str, list[float]] = {}
     for number, (kept, held) in enumerate(
@@ -204,7 +212,9 @@ def compare(
                 continue
             others = unlabeled if name != _BASELINE else None
             with replicas.scope_of(model):
-                trained = _trained(plan, run_data.RawInputs(part, others, None), inner)
+                by = deadline and deadline.part(1 / max(runs_left, 1))
+                raw = run_data.RawInputs(part, others, None)
+                trained, runs_left = _trained(plan, raw, inner, by), runs_left - 1
             inputs = read_rows(trained, held_out)
             chunks = (trained(x, training=False) for x, *_ in inputs.chunks())
             outputs = np.concatenate(list(map(backend.to_numpy, chunks)))

@@ -8,6 +8,7 @@ with hr.distribute.get_strategy().scope():
 ```
 """
 
+import contextlib
 import functools
 import os
 from typing import Any
@@ -41,6 +42,25 @@ if backend.TENSORFLOW:
             return tf.nest.map_structure(one, value)
 
 
+class _DataParallel(keras.distribution.DataParallel):
+    extended = None  # keras-tuner looks for TensorFlow's attribute of this name.
+
+
+class _OneDevice:
+    """PyTorch's strategy, so that a script runs on every backend."""
+
+    extended, scope = None, contextlib.nullcontext
+
+
+@functools.cache
+def _tpu_strategy(name: str) -> Any:
+    # Initializing it again would wipe its memory.
+    resolver = tf.distribute.cluster_resolver.TPUClusterResolver(name)
+    tf.config.experimental_connect_to_cluster(resolver)
+    tf.tpu.experimental.initialize_tpu_system(resolver)
+    return tf.distribute.TPUStrategy(resolver)
+
+
 @functools.cache
 def _only(kind: type) -> Any:
     # A second strategy's collectives would clash with the first one's.
@@ -52,11 +72,12 @@ def get_strategy(tpu: str | None = None) -> Any:
 
     On TensorFlow that is the first of these that applies: a named TPU, the workers
     in `TF_CONFIG`, several GPUs, and the default strategy. Only the first two use
-    the network. On JAX it is `keras.distribution.DataParallel` over all devices.
+    the network. On JAX it is `keras.distribution.DataParallel` over all devices, and
+    on PyTorch it uses one.
 
     Args:
-        tpu: A TPU's name or address, or `"local"` on a TPU VM. By default it is
-            the `TPU_NAME` environment variable. JAX finds its TPU itself.
+        tpu: `"local"` on a TPU VM, or a TPU's name. By default it is the
+            `TPU_NAME` environment variable. JAX finds its TPU itself.
 
     Example:
 
@@ -64,12 +85,9 @@ def get_strategy(tpu: str | None = None) -> Any:
     ...     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
     """
     if not backend.TENSORFLOW:
-        return keras.distribution.DataParallel()
+        return _DataParallel() if backend.JAX else _OneDevice()
     if tpu := tpu or os.environ.get("TPU_NAME"):
-        resolver = tf.distribute.cluster_resolver.TPUClusterResolver(tpu)
-        tf.config.experimental_connect_to_cluster(resolver)
-        tf.tpu.experimental.initialize_tpu_system(resolver)
-        return tf.distribute.TPUStrategy(resolver)
+        return _tpu_strategy(tpu)
     cluster = replicas.configuration()["cluster"]
     if cluster.get("ps"):
         raise ValueError(replicas.NO_PARAMETER_SERVERS)

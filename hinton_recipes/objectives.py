@@ -46,7 +46,7 @@ class ScaledSquaredError(keras.losses.Loss):
         y_true, y_pred = (
             ops.reshape(y, (-1, self.scale.size)) for y in (y_true, y_pred)
         )
-        return ops.mean(ops.square((y_true - y_pred) / self.scale), axis=-1)
+        return ops.mean(ops.square(ops.divide(y_true - y_pred, self.scale)), axis=-1)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "scale": self.scale.tolist()}
@@ -69,7 +69,7 @@ class SmoothedCrossentropy(keras.losses.Loss):
         if len(y_true.shape) == 1 or y_true.shape[-1] == 1:
             labels = ops.cast(ops.reshape(y_true, (-1,)), "int32")
             y_true = ops.one_hot(labels, self.prior.size)
-        target = y_true * (1 - self.smoothing) + self.prior * self.smoothing
+        target = ops.add(y_true * (1 - self.smoothing), self.prior * self.smoothing)
         return ops.categorical_crossentropy(target, y_pred)
 
     def get_config(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import tree
 
-from hinton_recipes import _checks, rules
+from hinton_recipes import _checks, _efforts, rules
 from hinton_recipes.data.encoding import Encoding
 from hinton_recipes.data.named import Layout
 from hinton_recipes.data.statistics.columns import Bins, Scaling
@@ -105,7 +105,7 @@ class DataSpec:
 
     task: str
     modality: str
-    effort: str
+    effort: _efforts.Effort
     sample_rate: int | None = None
     input_shape: tuple[int, ...]
     input_layout: Layout = ()
@@ -189,7 +189,7 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
     Attributes:
         task: `"classification"`, `"multilabel"` or `"regression"`.
         modality: `"table"`, `"series"`, `"audio"`, `"image"` or `"video"`.
-        effort: The effort that the plan was made for.
+        effort: What the plan was made for: a name, or a multiple of standard.
         sample_rate: Of audio, in samples a second.
         input_shape: One raw example's shape.
         input_layout: For a dict of inputs, each key and its shape. They are joined
@@ -287,7 +287,7 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
             object.__setattr__(self, name, _frozen(value))
         _checks.one_of("task", self.task, _checks.TASKS)
         _checks.one_of("modality", self.modality, _checks.MODALITIES)
-        _checks.one_of("effort", self.effort, rules.MAX_PARAMETERS)
+        _efforts.check(self.effort)
         _checks.one_of(
             "split", self.split, ("shuffled", "ordered", "groups", "windows")
         )
@@ -462,6 +462,7 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         is_old = all(
             getattr(self, name) == getattr(Plan, name) for name in _SINCE_VERSION_2
         )
+        is_old &= isinstance(self.effort, str)
         if is_old and not (self.scaling.low or self.targets.shape):
             config = {k: v for k, v in config.items() if k not in _SINCE_VERSION_2}
             config["format_version"] = 1

@@ -2,6 +2,8 @@
 
 import math
 
+from hinton_recipes import _efforts
+
 MIN_HIDDEN_LAYERS = 3
 
 # Up to this many labelled rows, unlabelled ones are worth using.
@@ -40,9 +42,10 @@ MAX_DROPOUT = 0.9
 MIN_SPATIAL_VALUES = 32
 
 
-def min_parameters(num_examples: int, effort: str) -> int:
+def min_parameters(num_examples: int, effort: _efforts.Effort) -> int:
     """Returns the fewest parameters that a model for this many examples may have."""
-    return min(MIN_PARAMETERS_PER_EXAMPLE * num_examples, MAX_PARAMETERS[effort])
+    cap = _efforts.value_at(effort, MAX_PARAMETERS, powers=(1, 1))
+    return min(MIN_PARAMETERS_PER_EXAMPLE * num_examples, cap)
 
 
 def scarcity(num_examples: int) -> float:

@@ -13,18 +13,23 @@ _WARM_UP = 0.1
 _STEPS_AHEAD = 100
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Progress:
     """How far a run has come, from 0 to 1.
 
     The learning rate, the consistency ramp and the choice of epoch all read it.
+
+    Attributes:
+        epochs: In the whole run.
+        skipped: The share of it that a time limit has cut out.
     """
 
     epochs: int
+    skipped: float = 0.0
 
     def at(self, epochs_done: float) -> float:
         """Returns the progress after so many epochs, which need not be whole."""
-        return epochs_done / self.epochs
+        return epochs_done / self.epochs + self.skipped
 
 
 class WarmUpAndDecay(keras.callbacks.Callback):

@@ -1,8 +1,9 @@
 """Searches around a plan with keras-tuner."""
 
+import collections
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -111,6 +112,16 @@ def _fresh(metrics: Sequence[Any] | None) -> list[Any] | None:
     ]
 
 
+def _draw_again(model: keras.Model, plan: Plan) -> None:
+    """Gives `model` the starting weights of `plan`'s seed.
+
+    Its fixed parts stay, since the tuner builds those again from the first seed.
+    """
+    other = building.build(plan).trainable_variables
+    for variable, drawn in zip(model.trainable_variables, other, strict=True):
+        variable.assign(drawn.numpy())
+
+
 class RecipeHyperModel(keras_tuner.HyperModel):
     """A search space around a plan, within the rules. Its defaults are the plan.
 
@@ -160,6 +171,27 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         self.plan = plan.for_model(model, backbone)
         self.loss, self.metrics = loss, metrics
         self._latest: tuple[ModelParts, Objective] | None = None
+        self._policy = keras.config.dtype_policy()
+        self._distribution = keras.distribution.distribution()
+        self._executions: collections.Counter[Any] = collections.Counter()
+
+    def declare_hyperparameters(self, hp: keras_tuner.HyperParameters) -> None:
+        """Checks where the tuner is being made."""
+        if replicas.is_in_scope():
+            raise ValueError(
+                "keras-tuner breaks a strategy's open scope. Make the tuner and search "
+                "outside it, and pass `distribution_strategy=strategy` to the tuner."
+            )
+        self._policy = keras.config.dtype_policy()
+
+    @contextlib.contextmanager
+    def _settings(self) -> Iterator[None]:
+        """Brings back the policy and JAX's devices, which the tuner resets."""
+        keras.config.set_dtype_policy(self._policy)
+        self._distribution = keras.distribution.distribution() or self._distribution
+        devices = self._distribution
+        with devices.scope() if devices else contextlib.nullcontext():
+            yield
 
     def get_plan(self, hp: keras_tuner.HyperParameters) -> Plan:
         """Returns the plan that a trial's hyperparameters stand for."""
@@ -198,10 +230,13 @@ class RecipeHyperModel(keras_tuner.HyperModel):
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
         """Returns the compiled, untrained model of a trial."""
         plan = self.get_plan(hp)
-        self._latest = building.compiled_parts(plan, self.loss, _fresh(self.metrics))
-        model = self._latest[0].model
-        # The tuner loads checkpoints, which hold the optimizer's state too.
-        model.optimizer.build(model.trainable_variables)
+        with self._settings():
+            self._latest = building.compiled_parts(
+                plan, self.loss, _fresh(self.metrics)
+            )
+            model = self._latest[0].model
+            # The tuner loads checkpoints, which hold the optimizer's state too.
+            model.optimizer.build(model.trainable_variables)
         return model
 
     def _with_defaults(self, hp: keras_tuner.HyperParameters) -> keras.Model | None:
@@ -277,7 +312,7 @@ class RecipeHyperModel(keras_tuner.HyperModel):
         # The tuner's checkpoint would keep an epoch from before calibration.
         checkpoints = [c for c in added if hasattr(c, "objective")]
         boards = of_kind(callbacks, keras.callbacks.TensorBoard)
-        with replicas.scope_of(model):
+        with self._settings(), replicas.scope_of(model):
             # For later builds too, since the tuner loads only weights into those.
             self.plan, rows = encoded_rows.by_plan(
                 (x, y, unlabeled, validation_data),
@@ -301,6 +336,12 @@ class RecipeHyperModel(keras_tuner.HyperModel):
                 **compiled.execution_options(model),
             )
             log_dir = boards[0].log_dir if boards else None
+            if trial and plan.seed is not None:
+                repeat = self._executions[tuner.project_dir, trial.trial_id]
+                self._executions[tuner.project_dir, trial.trial_id] += 1
+                plan = plan.replace(seed=plan.seed + repeat)
+                if repeat and not initial_epoch:
+                    _draw_again(model, plan)
             run = fit_loop.Run(parts, objective, plan, data, Display(verbose), log_dir)
             theirs = [one for one in callbacks if one not in checkpoints]
             history = run.fit(theirs, initial_epoch)

@@ -6,7 +6,7 @@ import pathlib
 import keras
 import numpy as np
 import tensorflow as tf
-from cases import accuracy, blobs, small
+from cases import accuracy, bars, blobs, small
 
 import hinton_recipes as hr
 
@@ -45,11 +45,17 @@ def main():
         model = hr.train(labeled, None, unlabeled, plan, log_dir="logs", **options)
         plain = keras.Sequential([keras.Input((6,)), keras.layers.Dense(3, "softmax")])
         plain.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    with strategy.scope():
+        pictures, labels = bars(64)  # Of bytes, which workers cannot average.
+        timed = small(hr.plan(pictures, labels), filters=(4,), epochs=10**4)
+        timed = timed.replace(rows_per_epoch=512)
+        timed = hr.train(pictures, labels, plan=timed, time_limit=4, verbose=0)
     history = plain.fit(x, y, epochs=3, validation_data=(x, y), verbose=0)
     assert plain.predict(x[:33], verbose=0).shape == (33, 3)
     found = {
         "plan": plan.get_config(),
         "weights": [w.tolist() for w in model.get_weights()],
+        "timed_weights": [w.tolist() for w in timed.get_weights()],
         "accuracy": accuracy(model, x, y),
         "val_rows": model.history.history["val_rows"][-1],
         "first_rows": first_rows,

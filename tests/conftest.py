@@ -8,11 +8,13 @@ os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
-if os.environ.get("KERAS_BACKEND") == "jax":
+if os.environ.get("KERAS_BACKEND") in ("jax", "torch"):
     sys.modules["tensorflow"] = None  # As if it were not installed.
 
 import keras
 import pytest
+
+import hinton_recipes as hr
 
 if keras.backend.backend() == "tensorflow":
     import tensorflow as tf
@@ -46,7 +48,7 @@ def mirrored(tf):
 @pytest.fixture
 def two_devices(request):
     if keras.backend.backend() == "jax":
-        return keras.distribution.DataParallel()
+        return hr.distribute.get_strategy()
     return request.getfixturevalue("mirrored")
 
 

@@ -76,7 +76,7 @@ def test_a_sparse_layer_is_not_a_dead_one():
     assert dead_fraction(activations) == 3 / 4
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_the_gradient_is_that_of_the_compiled_loss():
     stack = [layers.Dense(4, "relu", name="hidden"), layers.Dense(1, use_bias=False)]
     model = keras.Sequential([keras.Input((2,)), *stack])

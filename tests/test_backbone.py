@@ -6,7 +6,7 @@ import keras
 import keras_tuner
 import numpy as np
 import pytest
-from cases import bars, blobs, fruit, same_weights
+from cases import bars, blobs, fruit, predict, same_weights
 from keras import layers
 
 import hinton_recipes as hr
@@ -52,7 +52,7 @@ def rows_read(monkeypatch):
     return counts
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_small_grey_pictures_and_names_train_on_a_colour_backbone(tmp_path, rows_read):
     (x, y), backbone = bars(96), tiny_backbone()
     before, names = backbone.get_weights(), np.array(["across", "down"])
@@ -65,7 +65,7 @@ def test_small_grey_pictures_and_names_train_on_a_colour_backbone(tmp_path, rows
     assert model.history.plan.consistency
     assert accuracy(model, *bars(seed=1)) > 0.85
     assert hr.class_names(loaded) == ["across", "down"]
-    np.testing.assert_allclose(loaded(x), model(x), atol=1e-5)
+    np.testing.assert_allclose(predict(loaded, x), predict(model, x), atol=1e-5)
     assert same_weights(before, backbone.get_weights())
     assert all(layer.trainable for layer in backbone.layers)
     assert not set(map(id, backbone.weights)) & set(map(id, model.weights))
@@ -99,7 +99,7 @@ def blind_backbone():
     )
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 @pytest.mark.parametrize("is_gain", [True, False])
 def test_fine_tuning_moves_upper_kernels_alone_and_stays_only_as_a_gain(
     is_gain, monkeypatch

@@ -26,7 +26,7 @@ def gap(model):
     return predict(model, x).max(axis=1).mean() - accuracy(model, x, y)
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_one_network_on_forty_rows_is_calibrated_by_folds():
     changes = LONE | {"validation_fraction": 0.0}
 

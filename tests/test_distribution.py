@@ -1,19 +1,22 @@
 """One device, two devices and two worker processes give the same result."""
 
 import contextlib
+import itertools
 import json
 import pathlib
 import socket
 import subprocess
 import sys
+from unittest import mock
 
 import keras
 import numpy as np
 import pytest
-from cases import KINDS, accuracy, bars, blobs, predict, quick, small
+from cases import KINDS, accuracy, bars, blobs, fruit, predict, quick, small
 
 import hinton_recipes as hr
-from hinton_recipes.backend import fit_adapter
+from hinton_recipes.backend import fit_adapter, replicas
+from hinton_recipes.inspection import tensorboard_logs
 
 NO_NOISE = {"dropout": 0, "input_dropout": 0, "corruption": 0, "augment": False}
 # Adam turns a rounding error in a gradient near zero into a whole step.
@@ -25,7 +28,9 @@ class Counted(keras.metrics.Sum):
         super().update_state(keras.ops.ones_like(y_pred[:, 0]))
 
 
-@pytest.mark.parametrize("make", [pytest.param(blobs, marks=pytest.mark.jax), bars])
+@pytest.mark.parametrize(
+    "make", [pytest.param(blobs, marks=pytest.mark.contract), bars]
+)
 def test_two_devices_match_one_when_they_cannot_divide_the_rows(make, two_devices):
     x, y = make(271)
     plan = hr.plan(x[:101], y[:101], x[140:], seed=0)
@@ -50,7 +55,7 @@ def test_two_devices_match_one_when_they_cannot_divide_the_rows(make, two_device
     assert two.history.history["val_rows"] == [39, 39]
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_pretraining_on_two_devices_matches_one(two_devices):
     x, _ = blobs(101)
 
@@ -151,7 +156,7 @@ def test_two_workers_agree_share_the_rows_and_log_once(tf, tmp_path, monkeypatch
             worker.kill()
 
     chief, other = (json.loads((tmp_path / n / "found.json").read_text()) for n in "01")
-    for key in ("plan", "weights", "plain_weights", "val_rows"):
+    for key in ("plan", "weights", "plain_weights", "timed_weights", "val_rows"):
         assert chief[key] == other[key]
     assert chief["accuracy"] > 0.95
     assert chief["plain_losses"][-1] < chief["plain_losses"][0]
@@ -159,3 +164,124 @@ def test_two_workers_agree_share_the_rows_and_log_once(tf, tmp_path, monkeypatch
     assert len(chief["first_rows"]) == len(other["first_rows"]) == 16
     assert not set(chief["first_rows"]) & set(other["first_rows"])
     assert [(tmp_path / n / "logs").exists() for n in "01"] == [True, False]
+
+
+def _own(dtype):
+    inputs = keras.Input((12, 12), dtype=dtype)
+    x = keras.layers.Flatten()(keras.layers.Rescaling(1 / 255)(inputs))
+    x = keras.layers.Dropout(0.1)(keras.layers.Dense(16, "relu")(x))
+    return keras.Model(inputs, keras.layers.Dense(2, dtype="float32")(x))
+
+
+def _backbone():
+    layers = [
+        keras.layers.Rescaling(1 / 255),
+        keras.layers.Conv2D(8, 3, padding="same"),
+    ]
+    return keras.Sequential([keras.Input((12, 12, 1)), *layers, keras.layers.ReLU()])
+
+
+# Each is called inside the scope, and returns inputs, labels and arguments.
+MATRIX = {
+    "frame": lambda: (fruit(), fruit()["size"] > 500, {}),
+    "skewed": lambda: (blobs()[0].astype("float64"), np.exp(blobs()[0][:, 0]), {}),
+    "bytes": lambda: (*bars(), {}),
+    "series": lambda: (bars()[0].astype("int16"), bars()[1], {"modality": "series"}),
+    "model": lambda: (*bars(), {"model": _own("uint8")}),
+    "backbone": lambda: (*bars(), {"backbone": _backbone()}),
+}
+
+
+# Every kind meets two devices and a mixed policy at once, which is where faults hid.
+@pytest.mark.contract
+@pytest.mark.parametrize(
+    ("kind", "precision"),
+    list(zip(MATRIX, itertools.cycle(["mixed_bfloat16", "mixed_float16"]))),
+)
+def test_each_kind_learns_on_two_devices_in_mixed_precision(
+    kind, precision, policy, two_devices
+):
+    policy(precision)
+
+    with two_devices.scope():
+        x, y, planned = MATRIX[kind]()
+        model = quick(x, y, planned=planned, changes={"rows_per_epoch": 512})
+
+    report = model.history.report
+    assert report.score < report.constant * 0.6
+    assert all(np.isfinite(weights).all() for weights in model.get_weights())
+
+
+def test_an_overflow_on_the_second_replica_alone_skips_the_step(mirrored, tf):
+    with mirrored.scope():
+        weight = keras.Variable([1.0])
+        optimizer = keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD())
+        optimizer.build([weight])
+        replicas.agree_on_overflow(optimizer)
+
+    def step():
+        is_second = tf.distribute.get_replica_context().replica_id_in_sync_group == 1
+        optimizer.apply([tf.where(is_second, [np.inf], [1.0])], [weight])
+
+    tf.function(lambda: mirrored.run(step))()
+
+    assert weight.numpy().tolist() == [1.0]
+
+
+def test_the_autoencoder_of_a_mirrored_model_fits_outside_the_scope(mirrored):
+    x, _ = blobs(64)
+    with mirrored.scope():
+        model = hr.models.dropout_mlp((6,), 3, units=[8, 8, 8])
+        result = hr.pretrain(model, x, ["hidden_1"], 1, 0, steps_per_epoch=2)
+
+    losses = result.autoencoder.fit(x, x, epochs=3, verbose=0).history["loss"]
+
+    assert losses[-1] < losses[0]
+
+
+def test_a_tpu_is_initialized_once_and_a_remote_one_is_refused(tf, monkeypatch):
+    calls, fake = [], mock.Mock(spec=tf.distribute.TPUStrategy)
+    fake.cluster_resolver.master.return_value = "grpc://far"
+    with monkeypatch.context() as patch:
+        patch.setattr(tf.distribute.cluster_resolver, "TPUClusterResolver", str)
+        patch.setattr(tf.config, "experimental_connect_to_cluster", str)
+        patch.setattr(tf.tpu.experimental, "initialize_tpu_system", calls.append)
+        patch.setattr(tf.distribute, "TPUStrategy", lambda _: fake)
+
+        assert hr.distribute.get_strategy("mock") is hr.distribute.get_strategy("mock")
+        assert calls == ["mock"]
+    monkeypatch.setattr(tf.distribute, "get_strategy", lambda: fake)
+
+    with pytest.raises(ValueError, match="TPU VM"):
+        replicas.count()
+
+
+on_jax = pytest.mark.skipif(keras.backend.backend() != "jax", reason="about JAX")
+
+
+@on_jax
+@pytest.mark.contract
+def test_several_jax_hosts_are_refused(monkeypatch):
+    monkeypatch.setattr("jax.process_count", lambda: 2)
+
+    with pytest.raises(ValueError, match="several JAX hosts"):
+        hr.train(*blobs())
+
+
+@on_jax
+@pytest.mark.contract
+def test_closed_form_weights_are_multiplied_in_full_precision():
+    x, y, _ = KINDS["forecast"]()
+    model = hr.build(small(hr.plan(x, y)))
+
+    program = str(sys.modules["jax"].make_jaxpr(model)(x.astype("float32")))
+
+    assert "Precision.HIGHEST" in program
+
+
+def test_an_address_as_log_dir_stays_as_it_is(monkeypatch):
+    monkeypatch.setattr("tensorboardX.SummaryWriter", opened := mock.MagicMock())
+
+    tensorboard_logs.write_text("gs://bucket/run", "tag", "text")
+
+    assert opened.call_args.args == ("gs://bucket/run/recipes",)

@@ -45,7 +45,7 @@ def fitted():
     )
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_a_data_frame_goes_in_and_class_names_come_out(fitted):
     estimator, frame, names = fitted
 
@@ -150,3 +150,13 @@ def test_members_that_memorize_noise_are_calibrated_to_chance():
 
     assert estimator.model_.history.history["val_accuracy"][-1] < 0.7
     assert estimator.predict_proba(x[200:]).max(axis=1).mean() < 0.65
+
+
+def test_unlabelled_rows_that_skipped_a_pipelines_scaler_are_refused():
+    x = np.random.default_rng(0).normal(5000, 100, (200, 4))
+    both = pipeline.make_pipeline(
+        preprocessing.StandardScaler(), hr.estimators.RecipeClassifier()
+    )
+
+    with pytest.raises(ValueError, match="other units"):
+        both.fit(x[:50], x[:50, 0] > 5000, recipeclassifier__unlabeled=x[50:])

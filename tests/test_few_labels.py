@@ -132,7 +132,7 @@ def rings(rows, seed):
 TRIAL = {"trial_steps": 64, "seed": 0, "pretrain_steps": 4}
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_a_trial_keeps_consistency_where_it_helps_and_holds_out_unseen_rows(
     monkeypatch,
 ):

@@ -56,7 +56,7 @@ def test_series_regression_keeps_position_and_level():
     assert (errors.std(axis=0) < 0.5 * y.std(axis=0)).all()
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_many_steps_of_many_channels_are_forecast_through_gaps_in_their_own_shape():
     gappy = np.where(np.random.default_rng(1).random((600, 2)) < 0.03, np.nan, trends())
     x, y = windows(gappy)[0], windows(trends())[1]

@@ -166,7 +166,7 @@ def test_bad_labels_are_refused(name, message, y):
 
 
 @pytest.mark.parametrize("y", [Y + 1, np.eye(3)[Y]])
-@pytest.mark.jax
+@pytest.mark.contract
 def test_labels_that_do_not_fit_the_compiled_loss_are_named(y):
     with pytest.raises(ValueError, match="compiled loss"):
         hr.audit(network(), X, y)

@@ -59,10 +59,21 @@ def test_log_mel_puts_a_higher_tone_in_a_higher_band_and_silence_at_zero():
     assert not call(layer, np.zeros((1, 500, 1))).any()
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_our_video_pooling_equals_keras_own_on_odd_sizes():
     x = np.random.default_rng(0).normal(size=(2, 5, 3, 6, 2)).astype("float32")
 
     ours = layers.MaxPooling3D((2, 1, 2), padding="same")(x)
 
     assert np.array_equal(ours, keras.layers.MaxPooling3D((2, 1, 2), padding="same")(x))
+
+
+@pytest.mark.contract
+@pytest.mark.parametrize("rate", [8000, 16_000])
+def test_log_mel_by_convolution_equals_it_by_fourier_transform(rate, monkeypatch):
+    x = np.random.default_rng(0).normal(size=(2, 1237, 1))
+    ours = call(layers.LogMel(rate), x)
+
+    monkeypatch.setattr("hinton_recipes.layers.sound._LONGEST_KERNEL", 0)
+
+    np.testing.assert_allclose(ours, call(layers.LogMel(rate), x), atol=1e-4)

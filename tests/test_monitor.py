@@ -30,7 +30,7 @@ def text(log_dir, tag):
     return event.tensor_proto.string_val[0].decode()
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_history_csv_and_early_stopping_see_the_measurements(tmp_path):
     stop = keras.callbacks.EarlyStopping(
         "sparsity", min_delta=1, mode="max", patience=1
@@ -47,7 +47,7 @@ def test_history_csv_and_early_stopping_see_the_measurements(tmp_path):
     )
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_monitoring_changes_no_variable():
     def run(*callbacks):
         keras.utils.set_random_seed(0)

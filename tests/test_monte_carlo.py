@@ -24,7 +24,7 @@ def stacked():
 
 
 @pytest.mark.parametrize("build", [stacked, Subclassed])
-@pytest.mark.jax
+@pytest.mark.contract
 def test_only_dropout_is_on_and_nothing_changes(build):
     model = build()
     plain = predict(model, X)

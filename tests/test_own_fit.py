@@ -32,7 +32,7 @@ def compiled(rate=0.02, **options):
     return model
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 @pytest.mark.parametrize("fused", [1, 3])
 def test_the_rate_rises_to_the_optimizers_and_falls_in_every_fit(fused):
     model = compiled(steps_per_execution=fused)
@@ -83,7 +83,7 @@ def test_an_optimizer_with_a_schedule_is_refused():
         fitted_rates(model, X, Y)
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 @pytest.mark.parametrize(
     ("kernel", "activation"),
     [([1], None), ([1], "sigmoid"), ([0, 1], None), ([0, 1], "softmax")],

@@ -57,7 +57,7 @@ def outputs(model, x):
     [
         pytest.param(
             name,
-            marks=[pytest.mark.jax]
+            marks=[pytest.mark.contract]
             * (name in ("one logit", "bytes into convolutions", "opaque")),
         )
         for name in NETWORKS
@@ -164,7 +164,7 @@ def test_the_network_says_what_whole_numbers_and_rows_of_flags_mean():
     assert np.mean((predict(model, X) > 0.5) == (X[:, :2] < 1.5)) > 0.95
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_the_trial_suits_the_rate_to_the_network_and_changes_nothing():
     def rate(gain):
         mine = mlp(layers.Dropout(0.1), layers.Dense(1), layers.Rescaling(gain))
@@ -194,7 +194,7 @@ def test_one_call_runs_the_whole_plan_and_equals_two_calls():
     assert accuracy(one, X, Y) > 0.97
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_a_compiled_loss_reads_the_networks_own_logits(tmp_path):
     mine, y = mlp(layers.Dense(3)), np.eye(3)[Y]
     mine.compile(keras.optimizers.SGD(0.05, 0.9), "squared_hinge", metrics=["accuracy"])
@@ -205,10 +205,8 @@ def test_a_compiled_loss_reads_the_networks_own_logits(tmp_path):
     assert (plan.kept, plan.label_smoothing) == (("loss", "metrics", "optimizer"), 0)
     assert "squared_hinge" in str(plan)
     assert max(model.history.history["learning_rate"]) == pytest.approx(0.05, rel=0.2)
-    assert (type(model.optimizer), model.optimizer.momentum) == (
-        keras.optimizers.SGD,
-        0.9,
-    )
+    assert isinstance(model.optimizer, keras.optimizers.SGD)
+    assert model.optimizer.momentum == 0.9
     # The logarithms of probabilities could not get it below a third.
     assert model.history.history["loss"][-1] < 0.1
     assert float(mine.optimizer.learning_rate) == pytest.approx(0.05)
@@ -294,7 +292,7 @@ def test_rows_are_shifted_only_where_that_keeps_their_class():
     assert drafted(convnet(), *IMAGES).augment
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_penalties_inside_the_network_count_once():
     def first_loss(step):
         keras.utils.set_random_seed(0)
@@ -316,7 +314,7 @@ def test_a_run_that_diverges_gives_the_weights_back():
     assert same_weights(before, mine.get_weights())
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_two_devices_train_a_network_that_was_made_on_them(two_devices):
     with two_devices.scope():
         model = hr.train(X[:101], Y[:101], X, model=mlp(), effort="fast", verbose=0)

@@ -12,7 +12,7 @@ import hinton_recipes as hr
 
 ROOT = pathlib.Path(hr.__file__).parent
 TIERS = [
-    "_checks _optimizers _seeds backend rules tables",
+    "_checks _efforts _optimizers _seeds backend rules tables",
     "data distribute layers objectives optimizers schedules",
     "initializers inspection plans",
     "auditing models monte_carlo pretraining",
@@ -60,9 +60,20 @@ def test_no_exported_function_shadows_a_module():
     assert not functions & {path.stem for path in ROOT.iterdir()}
 
 
-@pytest.mark.skipif(keras.backend.backend() == "jax", reason="this is that run")
+@pytest.mark.skipif(
+    keras.backend.backend() != "tensorflow", reason="this is such a run"
+)
 def test_the_contracts_hold_on_jax_without_tensorflow(request):
-    arguments = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "tests", "-m", "jax"]
+    arguments = [
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "tests",
+        "-m",
+        "contract",
+    ]
 
     output = run_python(*arguments, cwd=request.config.rootpath, KERAS_BACKEND="jax")
 

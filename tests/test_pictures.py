@@ -58,7 +58,7 @@ def test_the_plan_finds_the_changes_that_keep_the_class(data, expected):
     assert all(name in str(plan) for name in expected)
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_a_model_averages_over_its_symmetries_also_after_reloading(tmp_path):
     x, y = bars()
     plan = small(hr.plan(x, y), symmetries=("mirror", "flip"), epochs=1, cutout=0.3)
@@ -140,7 +140,7 @@ def test_the_users_augmentation_sees_whole_pictures_and_keeps_its_weights():
     np.testing.assert_allclose(copy(x[..., None]), own(x[..., None]), rtol=1e-5)
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_muon_moves_a_kernel_evenly_keeps_its_norm_and_leaves_the_rest_to_adam():
     rng = np.random.default_rng(0)
     start = rng.normal(size=(3, 3, 4, 8)).astype("float32")

@@ -240,7 +240,7 @@ def still(model):
     return model
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_the_callback_pretrains_once_as_the_function_does():
     model, twin = still(mlp()), mlp()
     twin.set_weights(model.get_weights())
@@ -257,7 +257,7 @@ def test_the_callback_pretrains_once_as_the_function_does():
     assert same_weights(model.get_weights(), twin.get_weights())
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_a_resumed_fit_is_not_pretrained():
     model, callback = still(mlp()), hr.callbacks.GreedyPretraining(X, **QUICK)
     before = model.get_weights()

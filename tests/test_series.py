@@ -51,7 +51,7 @@ def test_ridge_predicts_each_row_as_a_fit_without_it_would(
     np.testing.assert_allclose(found.unseen[out], wanted)
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 @pytest.mark.parametrize(
     "options", [{"kind": "change"}, {"kind": "outline", "segments": 3, "stride": 3}]
 )
@@ -65,7 +65,7 @@ def test_random_filters_ignore_padding_and_survive_their_config(options):
     padded = again(np.pad(x, [(0, 0), (0, 31), (0, 0)]))
 
     np.testing.assert_allclose(padded, layer(x), atol=1e-3)
-    assert np.std(padded, axis=0).mean() > 0.01
+    assert np.std(np.array(padded), axis=0).mean() > 0.01
     assert not layer.trainable_weights
 
 
@@ -79,7 +79,7 @@ def test_gaps_are_filled_from_both_sides(holds_last, wanted):
     np.testing.assert_array_equal(hr.layers.FillGaps(holds_last)(x)[0, :, 0], wanted)
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_a_few_series_are_learned_by_the_readouts_before_the_network_has_begun():
     model = quick(*waves(16), changes=SHORT)
 

@@ -84,14 +84,14 @@ def test_long_recordings_get_a_run_of_excerpts_and_little_memory():
     assert frames.shape[1] < 500
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_an_excerpt_holds_a_clips_only_sound():
     frames = np.zeros((20, 400, 2), "float32")
     frames[np.arange(20), 20 * np.arange(20)] = 1
 
     excerpts = hr.layers.RandomExcerpt(30, seed=0)(frames, training=True)
 
-    np.testing.assert_array_equal(np.sum(excerpts, axis=1), np.ones((20, 2)))
+    np.testing.assert_array_equal(np.array(excerpts).sum(axis=1), np.ones((20, 2)))
 
 
 def test_clips_in_librosas_order_are_refused_with_the_fix():

@@ -53,7 +53,7 @@ def fitted():
     )
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_a_table_and_names_go_in_and_columns_are_matched_by_name(fitted):
     model, frame, names = fitted
     wanted = model.predict(frame, verbose=0)

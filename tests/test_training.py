@@ -45,7 +45,7 @@ def test_missing_and_wild_values_give_finite_predictions(classifier):
     assert np.isfinite(predict(classifier, [[np.nan] * 6, [1e30] * 6])).all()
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_a_further_fit_learns_after_reloading_and_with_a_rate_callback(
     classifier, tmp_path
 ):
@@ -187,7 +187,7 @@ def test_a_loss_that_is_not_finite_stops_the_run():
         quick(X, X[:, 0], loss=lambda y, guess: keras.ops.log(-((y - guess) ** 2) - 1))
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_a_checkpoint_of_a_wrapped_run_is_the_plain_model(tmp_path):
     checkpoint = keras.callbacks.ModelCheckpoint(tmp_path / "model.keras")
     quick(X, Y, changes={"adversarial_step": 0.3}, callbacks=[checkpoint])

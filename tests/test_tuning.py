@@ -7,6 +7,7 @@ import pytest
 from cases import blobs, same_weights, small
 
 import hinton_recipes as hr
+from hinton_recipes.backend import replicas
 from hinton_recipes.callbacks import greedy_pretraining
 from hinton_recipes.training import held_out, search_evidence
 
@@ -56,7 +57,7 @@ def test_the_defaults_are_the_plan_and_every_value_keeps_the_rules():
         assert report[rule].status == "pass"
 
 
-@pytest.mark.jax
+@pytest.mark.contract
 def test_a_grid_starts_from_the_plan_and_the_best_model_is_the_one_scored(tmp_path):
     objective = keras_tuner.Objective("val_auc", "max")
     search = tuner(keras_tuner.GridSearch, tmp_path, objective, max_trials=2)
@@ -231,3 +232,38 @@ def test_a_trial_that_is_clearly_better_wins(tmp_path):
     search.search(**DATA)
 
     assert search.get_best_hyperparameters()[0]["learning_rate"] == 0.02
+
+
+@pytest.mark.contract
+def test_a_search_keeps_the_policy_and_the_devices_and_varies_its_seeds(
+    tmp_path, policy, two_devices
+):
+    x, y = blobs()
+    plan, seen = small(hr.plan(x, y, seed=0), epochs=1, rows_per_epoch=64), []
+
+    class Witness(keras.callbacks.Callback):
+        def on_epoch_end(self, epoch, logs=None):
+            kinds = {layer.compute_dtype for layer in self.model.layers}
+            seen.append(("bfloat16" in kinds, replicas.count(), logs["loss"]))
+
+    policy("mixed_bfloat16")
+    tuner = keras_tuner.RandomSearch(
+        hr.tuning.RecipeHyperModel(plan),
+        *("val_loss", 1),
+        executions_per_trial=2,
+        distribution_strategy=two_devices,
+        directory=tmp_path,
+    )
+    tuner.search(x, y, callbacks=[Witness()], verbose=0)
+
+    first, second = seen
+    assert first[:2] == second[:2] == (True, 2)
+    assert first[2] != second[2]
+    assert keras.config.dtype_policy().name == "mixed_bfloat16"
+
+
+def test_a_tuner_inside_a_strategys_scope_is_refused(tmp_path, mirrored):
+    space = hr.tuning.RecipeHyperModel(hr.plan(*blobs()))
+
+    with mirrored.scope(), pytest.raises(ValueError, match="distribution_strategy="):
+        keras_tuner.RandomSearch(space, "val_loss", 1, directory=tmp_path)

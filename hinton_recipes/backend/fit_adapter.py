@@ -9,7 +9,7 @@ import keras
 import numpy as np
 from keras import tree
 
-from hinton_recipes.backend import TENSORFLOW, Tensor, replicas
+from hinton_recipes.backend import JAX, TENSORFLOW, Tensor, replicas
 
 if TENSORFLOW:
     import tensorflow as tf
@@ -40,7 +40,7 @@ def compile_options(
             XLA slows down on a CPU.
         member_rows: The rows in a batch, if members run side by side.
     """
-    if replicas.count() > 1:
+    if replicas.count() > 1 and TENSORFLOW:
         return {}  # Fused steps crash `fit` under mirrored strategies.
     # XLA fuses Adam's passes over the weights. That pays for compiling only if they
     # are too many for the processor's cache, and the run is long.
@@ -49,7 +49,7 @@ def compile_options(
     worth_compiling |= dense_parameters * member_rows * steps * epochs > 3e10
     return {
         "steps_per_execution": fused_steps(steps, epochs),
-        "jit_compile": worth_compiling or "auto",
+        "jit_compile": (worth_compiling and (TENSORFLOW or JAX)) or "auto",
     }
 
 
@@ -60,7 +60,7 @@ def make_variables(model: keras.Model, y: np.ndarray, shape: tuple[Any, ...]) ->
     """
     if not model.optimizer.built:
         model.optimizer.build(model.trainable_variables)
-    if not (TENSORFLOW and tf.distribute.has_strategy()):  # There, `fit` does it.
+    if not replicas.is_in_scope():  # There, `fit` does it.
         outputs = keras.ops.ones((len(y), *shape[1:]), "float32")
         model.compute_metrics(None, keras.ops.convert_to_tensor(y), outputs)
 
@@ -84,6 +84,7 @@ def _dataset(
     # Its shapes, without its memory.
     first = tree.map_structure(lambda a: np.broadcast_to(a.flat[:1], a.shape), first)
     parts, tickets = tree.flatten(first), itertools.count()
+    as_floats = not replicas.can_feed_bytes()
 
     def begin() -> np.int64:
         # `fit` abandons iterators, which may go on prefetching for a moment.
@@ -97,6 +98,8 @@ def _dataset(
     def item(ticket: Tensor) -> Any:
         found = tf.numpy_function(fetch, [ticket], [a.dtype for a in parts])
         found = list(map(tf.ensure_shape, found, map(shape, parts)))
+        if as_floats:
+            found = [tf.cast(a, "float32") if a.dtype == tf.uint8 else a for a in found]
         return tree.pack_sequence_as(first, found)
 
     def items(_: Tensor) -> Any:

@@ -1,5 +1,6 @@
-"""The few tensor operations that differ between TensorFlow and JAX."""
+"""The few tensor operations that differ between the backends."""
 
+import contextlib
 import functools
 import math
 import sys
@@ -16,8 +17,13 @@ Tensor = Any
 _BATCH = 32
 
 TENSORFLOW = keras.backend.backend() == "tensorflow"
+JAX = keras.backend.backend() == "jax"
 if TENSORFLOW:
     import tensorflow as tf
+elif JAX:
+    import jax
+else:
+    import torch
 
 
 def _replica_context() -> Any:
@@ -53,14 +59,31 @@ def gradient(
     function: Callable[[Tensor], tuple[Tensor, Tensor]], x: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Returns the gradient of `function`'s first result at `x`, and its second."""
-    if not TENSORFLOW:
-        import jax
-
+    if JAX:
         return jax.grad(function, has_aux=True)(x)
+    if not TENSORFLOW:
+        x = tree.map_structure(lambda one: one.detach().requires_grad_(), x)
+        with torch.enable_grad():
+            value, extra = function(x)
+        if not value.requires_grad:
+            return tree.map_structure(torch.zeros_like, x), extra
+        found = torch.autograd.grad(value, tree.flatten(x), materialize_grads=True)
+        return tree.pack_sequence_as(x, found), extra
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(x)
         value, extra = function(x)
     return tape.gradient(value, x, unconnected_gradients="zero"), extra
+
+
+def _without_gradients(function: Callable[..., Any]) -> Callable[..., Any]:
+    return torch.no_grad()(
+        lambda *arrays: function(*tree.map_structure(ops.convert_to_tensor, arrays))
+    )
+
+
+def full_precision() -> contextlib.AbstractContextManager[Any]:
+    """Returns the context in which JAX multiplies in float32 on any device."""
+    return jax.default_matmul_precision("highest") if JAX else contextlib.nullcontext()
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -68,12 +91,31 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return tf.function(function, autograph=False) if TENSORFLOW else function
 
 
+def for_few_calls(function: Callable[[Any], Any], model: keras.Model) -> Any:
+    """Returns a `function` that reads `model`'s weights, as a few calls run soonest.
+
+    That is eagerly, except on JAX, which would compile each operation by itself.
+    """
+    if not JAX:
+        return function
+
+    @jax.jit
+    def whole(weights: list[Tensor], x: Any) -> Any:
+        with keras.StatelessScope(list(zip(model.weights, weights, strict=True))):
+            return function(x)
+
+    def run(x: Any) -> Any:
+        if any(isinstance(one, jax.core.Tracer) for one in tree.flatten(x)):
+            return function(x)
+        return whole([one.value for one in model.weights], x)
+
+    return run
+
+
 def traced(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
     """Returns a `function` that reads no variable, traced for arguments like these."""
     if not TENSORFLOW:
-        import jax
-
-        return jax.jit(function)
+        return jax.jit(function) if JAX else _without_gradients(function)
     shapes = tree.map_structure(lambda a: tf.TensorSpec(a.shape, a.dtype), example)
     return compiled(function).get_concrete_function(*shapes)  # type: ignore[attr-defined]
 
@@ -88,7 +130,7 @@ def on_arrays(function: Callable[[Any], Any], inputs: Any) -> Callable[[Any], An
     @functools.cache
     def fast() -> Any:
         if not TENSORFLOW:
-            return flat
+            return flat if JAX else _without_gradients(flat)
         # A trace folds batch normalization and ReLUs into the convolutions.
         shapes = [tf.TensorSpec(x.shape, x.dtype) for x in symbolic]
         return compiled(flat).get_concrete_function(*shapes)  # type: ignore[attr-defined]

@@ -11,10 +11,12 @@ import keras
 import numpy as np
 from keras import tree
 
-from hinton_recipes.backend import TENSORFLOW
+from hinton_recipes.backend import JAX, TENSORFLOW
 
 if TENSORFLOW:
     import tensorflow as tf
+elif JAX:
+    import jax
 
 NO_PARAMETER_SERVERS = (
     "Keras 3 cannot train with parameter servers. Use "
@@ -39,6 +41,11 @@ def scope_of(model: keras.Model | None) -> contextlib.AbstractContextManager[Any
 
 def count() -> int:
     """Returns how many replicas share each batch."""
+    if JAX and jax.process_count() > 1:
+        raise ValueError(
+            "Training on several JAX hosts is not supported. Use the devices of one "
+            "host, or TensorFlow's workers with `hr.distribute.get_strategy()`."
+        )
     if not TENSORFLOW:
         distribution = keras.distribution.distribution()
         return distribution.num_model_replicas if distribution else 1
@@ -50,7 +57,51 @@ def count() -> int:
             "Keras 3's `fit` fails under TensorFlow's `MultiWorkerMirroredStrategy`. "
             "Use `hr.distribute.MultiWorkerMirroredStrategy`, which mends that."
         )
+    if _is_tpu() and strategy.cluster_resolver.master() not in ("", "local"):
+        raise ValueError(
+            "A remote TPU cannot read batches from this process. Run the program on "
+            'the TPU VM itself, with `hr.distribute.get_strategy("local")`.'
+        )
     return strategy.num_replicas_in_sync
+
+
+def _is_tpu() -> bool:
+    return isinstance(tf.distribute.get_strategy(), tf.distribute.TPUStrategy)
+
+
+def are_accelerators() -> bool:
+    """Returns whether the steps run on GPUs or TPUs."""
+    if TENSORFLOW:
+        return _is_tpu() or bool(tf.config.list_logical_devices("GPU"))
+    if JAX:
+        return jax.default_backend() != "cpu"
+    return keras.ops.zeros(()).device.type != "cpu"
+
+
+def can_feed_bytes() -> bool:
+    """Returns whether a batch may be uint8. `fit` averages the first over replicas."""
+    return not (TENSORFLOW and (several_workers() or _is_tpu()))
+
+
+def agree_on_overflow(optimizer: keras.Optimizer) -> None:
+    """Has all replicas skip a float16 step that overflows on any of them.
+
+    Keras asks the first replica alone. A subclass would end up in the saved model.
+    """
+    kind = keras.optimizers.LossScaleOptimizer
+    if not (TENSORFLOW and count() > 1 and isinstance(optimizer, kind)):
+        return
+
+    def check_finite(gradients: Any) -> Any:
+        overflows = 1 - tf.cast(kind.check_finite(optimizer, gradients), "float32")
+        return tf.distribute.get_replica_context().all_reduce("SUM", overflows) == 0
+
+    optimizer.check_finite = check_finite
+
+
+def is_in_scope() -> bool:
+    """Returns whether a TensorFlow strategy's scope is open."""
+    return TENSORFLOW and tf.distribute.has_strategy()
 
 
 def divisible(batch_size: int) -> int:

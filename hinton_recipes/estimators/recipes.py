@@ -19,6 +19,9 @@ from hinton_recipes.tables import frames
 from hinton_recipes.tables.encoder import TableEncoder
 from hinton_recipes.training import recipe, run_data
 
+# Means this many deviations apart, or spreads by this factor, are in other units.
+_UNIT_FACTOR = 5
+
 
 @contextlib.contextmanager
 def _keeping_global_seed() -> Iterator[None]:
@@ -30,11 +33,33 @@ def _keeping_global_seed() -> Iterator[None]:
         random.setstate(state)
 
 
+def _check_units(frame: pd.DataFrame, unlabeled: Any) -> None:
+    """Refuses unlabelled rows that a pipeline's scaler has not seen."""
+    if unlabeled is None:
+        return
+    ours, theirs = (
+        frames.as_frame(rows).iloc[:2000].infer_objects().select_dtypes("number")
+        for rows in (frame, unlabeled)
+    )
+    ours, theirs = ours.astype(float).align(theirs.astype(float), "inner", axis=1)
+    spread = ours.std()[lambda found: found > 0]
+    gap = ((theirs.mean() - ours.mean()) / spread).abs()
+    ratio = theirs.std() / spread
+    differs = (gap > _UNIT_FACTOR) | (ratio > _UNIT_FACTOR) | (ratio < 1 / _UNIT_FACTOR)
+    if len(theirs) >= 20 and differs[spread.index].mean() > 0.5:
+        raise ValueError(
+            "Most columns of `unlabeled` are in other units than those of `X`. A "
+            "`Pipeline` does not transform it: transform it yourself, or leave the "
+            "scaler out, since the estimator scales its inputs."
+        )
+
+
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class _Recipe(base.BaseEstimator):
     _task: ClassVar[str]
 
-    effort: str = "standard"
+    effort: str | float | None = None
+    time_limit: float | None = None
     n_networks: int | None = None
     units: Sequence[int] | None = None
     dropout: float | None = None
@@ -104,6 +129,8 @@ class _Recipe(base.BaseEstimator):
                 return other
             return frames.as_frame(other).set_axis(frame.columns, axis=1)
 
+        unlabeled = None if reading.is_empty(unlabeled) else like_x(unlabeled)
+        _check_units(frame, unlabeled)
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = utils.check_random_state(seed).randint(2**31 - 1)
@@ -111,13 +138,14 @@ class _Recipe(base.BaseEstimator):
             self.model_ = recipe.train(
                 frame,
                 y,
-                None if reading.is_empty(unlabeled) else like_x(unlabeled),
+                unlabeled,
                 self._changed,
                 validation_data and (like_x(validation_data[0]), *validation_data[1:]),
                 verbose=self.verbose,
                 task=self._task,
                 modality="table",
                 effort=self.effort,
+                time_limit=self.time_limit,
                 seed=int(seed),
                 **options,
             )
@@ -168,7 +196,8 @@ class RecipeClassifier(base.ClassifierMixin, _Recipe):
     """A classifier for tables with text, categories, dates and gaps in them.
 
     Args:
-        effort: `"fast"`, `"standard"` or `"best"`.
+        effort: As in `hr.plan`. By default it is standard, or what fits `time_limit`.
+        time_limit: Seconds for `fit`, as in `hr.train`.
         n_networks: How many of each kind to train and average. By default the effort
             and the number of rows decide.
         units: The hidden widths. This and the next three replace the plan's.

@@ -119,7 +119,9 @@ class Probe:
         if self._loss:
             return ops.sum(loss_functions.row_losses(self._loss, y, outputs[0]))
         rng = np.random.default_rng(0)
-        return sum(ops.sum(o * rng.normal(size=o.shape).astype("f4")) for o in outputs)
+        return sum(
+            ops.sum(o * ops.array(rng.normal(size=o.shape), "float32")) for o in outputs
+        )
 
     def _activations_and_gradients(self, x: Any, y: Tensor = None) -> Any:
         if not self._gradients:

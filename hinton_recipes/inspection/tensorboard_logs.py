@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import pathlib
 import textwrap
 import time
 from collections.abc import Iterator
@@ -24,9 +23,10 @@ def writer(log_dir: LogDir) -> Iterator[Any]:
         return
     import tensorboardX  # Slow to import, and most runs write no logs.
 
+    # `pathlib` would spoil an address such as `gs://bucket`.
     # Without a suffix, two writers opened in one second overwrite each other.
-    folder, suffix = pathlib.Path(log_dir, "recipes"), f".{time.time_ns()}"
-    with tensorboardX.SummaryWriter(str(folder), filename_suffix=suffix) as opened:
+    folder, suffix = os.path.join(log_dir, "recipes"), f".{time.time_ns()}"
+    with tensorboardX.SummaryWriter(folder, filename_suffix=suffix) as opened:
         yield opened
 
 

@@ -40,9 +40,8 @@ class Dropout(keras.layers.Dropout):
             pairs = zip(self.noise_shape[::-1], shape[::-1], strict=False)
             shape = [size or full for size, full in pairs][::-1]
         dropped = np.clip(np.round(self._rates() * 256), self._rates() > 0, 255)
-        kept = backend.random_bytes(shape, self.seed_generator) >= dropped.astype(
-            "uint8"
-        )
+        draws = backend.random_bytes(shape, self.seed_generator)
+        kept = draws >= ops.convert_to_tensor(dropped.astype("uint8"))
         factor = ops.cast(256 / (256 - dropped), inputs.dtype)
         return inputs * (ops.cast(kept, inputs.dtype) * factor)
 
@@ -60,6 +59,18 @@ class BatchNormalization(keras.layers.BatchNormalization):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "synchronized": False}
+
+
+@register
+class PreciseDense(keras.layers.Dense):
+    """A dense layer for weights that were solved in closed form.
+
+    They cancel each other, so a TPU's usual bfloat16 products would spoil the result.
+    """
+
+    def call(self, inputs: Tensor) -> Tensor:
+        with backend.full_precision():
+            return super().call(inputs)
 
 
 @register
@@ -129,7 +140,9 @@ class Standardize(keras.layers.Layer):
         missing = ops.isnan(inputs)
         if self.low.size:
             inputs = ops.minimum(ops.maximum(inputs, self.low), self.high)
-        x = ops.where(missing, 0.0, (inputs - self.center) / self.scale)
+        x = ops.where(
+            missing, 0.0, ops.divide(ops.subtract(inputs, self.center), self.scale)
+        )
         if self.clip is not None:
             x = ops.clip(x, -1e9, 1e9)  # Its square must fit in float32.
             x = x * ops.rsqrt(1 + ops.square(x / self.clip))
@@ -275,7 +288,7 @@ class RandomShift(Augmentation):
     def augment(self, x: Tensor) -> Tensor:
         batch, *sizes, channels = ops.shape(x)
         draws = backend.random_bytes((batch, len(sizes)), self.seed_generator)
-        limits = np.array(self.limits, "int32")
+        limits = ops.array(self.limits, "int32")
         shifts = ops.cast(draws, "int32") * (2 * limits + 1) // 256 - limits
         # One gather of whole positions is far cheaper than one for each axis.
         index = ops.arange(batch, dtype="int32")

@@ -26,10 +26,12 @@ class Orientation(NamedTuple):
 
     def of(self, x: Any) -> Any:
         """Returns a batch of pictures, or of their arrays, in this orientation."""
+        library: Any = np if isinstance(x, np.ndarray) else ops
         if self.transposed:
-            swap: Any = np.swapaxes if isinstance(x, np.ndarray) else ops.swapaxes
-            x = swap(x, 1, 2)
-        return x[:, :: 1 - 2 * self.flipped, :: 1 - 2 * self.mirrored]
+            x = library.swapaxes(x, 1, 2)
+        for axis in [1] * self.flipped + [2] * self.mirrored:
+            x = library.flip(x, axis)
+        return x
 
 
 SYMMETRIES = {
@@ -129,7 +131,8 @@ class Cutout(Augmentation):
 
     def augment(self, x: Tensor) -> Tensor:
         rows, columns = (
-            ops.abs(np.linspace(0, 1, length, dtype="float32") - centre) < self.size / 2
+            ops.abs(ops.linspace(0.0, 1.0, length, dtype="float32") - centre)
+            < self.size / 2
             for length, centre in zip(x.shape[1:3], self.draws(x, 2), strict=True)
         )
         box = ops.logical_and(rows[:, :, None, None], columns[:, None, :, None])

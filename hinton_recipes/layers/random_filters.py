@@ -150,7 +150,9 @@ class RandomFilters(keras.layers.Layer):
         margin = int(self._offsets.max())
         x = ops.pad(x, [(0, 0), (margin, margin), (0, 0)])
         patches = ops.take(
-            x, ops.expand_dims(places, 1) + margin + self._offsets[:, None], axis=1
+            x,
+            ops.add(ops.expand_dims(places, 1), margin + self._offsets[:, None]),
+            axis=1,
         )
         size = self.bank.shape[1] - 1
         patches = ops.reshape(patches, (-1, self._grid[0], ops.shape(places)[0], size))
@@ -167,8 +169,8 @@ class RandomFilters(keras.layers.Layer):
                 mass = ops.square(ops.mean(ops.take(x, places, axis=1), axis=-1))
             total = ops.sum(mass, axis=1, keepdims=True) + 1e-9
             progress = (ops.cumsum(mass, axis=1) - mass / 2) / total
-            centres = np.arange(self.segments, dtype="float32")[:, None]
-            weights *= ops.relu(
+            centres = ops.array(np.arange(self.segments, dtype="float32")[:, None])
+            weights = weights * ops.relu(
                 1
                 - ops.abs(ops.expand_dims(progress, 1) * (self.segments - 1) - centres)
             )

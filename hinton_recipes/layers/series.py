@@ -58,10 +58,10 @@ class RandomWarp(Augmentation):
     def augment(self, x: Tensor) -> Tensor:
         size = x.shape[1]
         shift, stretch, bend, gain = (2 * draw - 1 for draw in self.draws(x, 4))
-        time = np.linspace(-1, 1, size, dtype="float32")
+        time = ops.array(np.linspace(-1, 1, size, dtype="float32"))
         moves = _SHIFT * shift + _STRETCH * stretch * time
-        moves += _BEND * bend * np.sin(np.pi * time)
-        places = ops.clip(moves * size + np.arange(size, dtype="float32"), 0, size - 1)
+        moves += _BEND * bend * ops.sin(np.pi * time)
+        places = ops.clip(moves * size + ops.arange(size, dtype="float32"), 0, size - 1)
         before = ops.floor(places)
         share, before = (places - before)[..., None], ops.cast(before, "int32")
         after = self.steps_at(x, ops.minimum(before + 1, size - 1))
@@ -119,10 +119,11 @@ class RecentSteps(keras.layers.Layer):
         )
 
     def call(self, inputs: Tensor) -> Tensor:
+        weighted = ops.multiply(inputs, self._recency)
         if not self.units:
-            return inputs * self._recency
+            return weighted
         bends = ops.relu(ops.matmul(inputs, self.projection[:-1]) + self.projection[-1])
-        return ops.concatenate([inputs * self._recency, bends], -1)
+        return ops.concatenate([weighted, bends], -1)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], input_shape[-1] + self.units)

@@ -1,5 +1,6 @@
 """Layers for waveforms, and for their log-mel frames, in which silence is zero."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +9,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from hinton_recipes.backend import Tensor
+from hinton_recipes.backend import Tensor, full_precision
 from hinton_recipes.layers.general import Augmentation, Shape, register
 
 # How much lower than a clip its background lies, in `LogMel`'s units of 22 dB.
@@ -19,6 +20,8 @@ _CURVE_ORDER = 4
 # The most that a mask hides, and that the bands move, as shares of an axis.
 _MASKED = 0.15
 _BAND_SHIFT = 0.04
+# Up to this size a convolution is as fast as `ops.stft`, which ONNX cannot convert.
+_LONGEST_KERNEL = 2048
 
 
 @register
@@ -60,6 +63,24 @@ class LogMel(keras.layers.Layer):
         triangles = 1 - np.abs(mel[:, None] - centres[1:-1]) / width
         return np.maximum(triangles, 0).astype("float32")
 
+    @functools.cached_property
+    def _waves(self) -> np.ndarray:
+        """The Fourier transform of a frame, as a convolution's kernel."""
+        size = self._window
+        hann = np.hanning(size + 1 - size % 2)[:size, None]
+        waves = hann * np.fft.rfft(np.eye(size), self._fft)
+        return np.hstack([waves.real, waves.imag])[:, None].astype("float32")
+
+    def _transformed(self, x: Tensor) -> Sequence[Tensor]:
+        """Returns the real and imaginary parts of each frame's spectrum."""
+        if self._fft > _LONGEST_KERNEL:
+            return ops.stft(x, self._window, self._hop, self._fft, center=False)
+        spare = self._fft - self._window
+        x = ops.expand_dims(x[:, spare // 2 : (-spare // 2) or None], -1)
+        with full_precision():
+            x = ops.conv(x, self._waves, self._hop, data_format="channels_last")
+        return ops.split(x, 2, axis=-1)
+
     def call(self, inputs: Tensor) -> Tensor:
         x = ops.cast(inputs, "float32")
         x = ops.mean(ops.where(ops.isnan(x), 0.0, x), axis=-1)
@@ -67,10 +88,10 @@ class LogMel(keras.layers.Layer):
         x = ops.pad(
             x / (self.full_scale or peak), [[0, 0], [self._fft // 2, self._fft]]
         )
-        real, imaginary = ops.stft(x, self._window, self._hop, self._fft, center=False)
+        real, imaginary = self._transformed(x)
         power = (ops.square(real) + ops.square(imaginary)) / self._window**2
-        # The floor lies about 60 dB below a full-scale tone.
-        energy = ops.log1p(ops.matmul(power, self._filterbank()) * 1e7) / 5
+        # The floor lies about 60 dB below a full-scale tone. ONNX has no `log1p`.
+        energy = ops.log(1 + ops.matmul(power, self._filterbank()) * 1e7) / 5
         return ops.pad(energy, [[0, 0], list(self.silence), [0, 0]])
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
@@ -136,15 +157,16 @@ class MixAndMask(Augmentation):
 
     def augment(self, x: Tensor) -> Tensor:
         depth, noise, pitch, *masks = self.draws(x, 7)
-        (near, far), bands = _BACKGROUND_RANGE, np.arange(x.shape[-1], dtype="float32")
+        (near, far), count = _BACKGROUND_RANGE, x.shape[-1]
+        bands = ops.arange(count, dtype="float32")
         x = ops.maximum(x, ops.roll(x, 1, 0) - (near + (far - near) * depth[..., None]))
         is_heard = ops.sign(ops.max(x, axis=-1, keepdims=True))
-        x += self._curve(x) * ops.minimum(3 * x, 1)  # Silence stays silent.
+        x = x + self._curve(x) * ops.minimum(3 * x, 1)  # Silence stays silent.
         x = ops.maximum(
             x, is_heard * ops.relu(self._curve(x) + 2 * noise[..., None] - 1)
         )
-        read = bands + (2 * pitch - 1) * _BAND_SHIFT * len(bands)
-        distances = ops.clip(read, 0, len(bands) - 1)[:, None] - bands[:, None]
+        read = bands + (2 * pitch - 1) * _BAND_SHIFT * count
+        distances = ops.clip(read, 0, count - 1)[:, None] - bands[:, None]
         moved = ops.relu(1 - ops.abs(distances))
-        x = ops.matmul(x, moved * self._outside(len(bands), *masks[:2])[:, None])
+        x = ops.matmul(x, moved * self._outside(count, *masks[:2])[:, None])
         return x * self._outside(ops.shape(x)[1], *masks[2:])[..., None]

@@ -186,8 +186,8 @@ class Mixture(keras.layers.Layer):
     def _linked(self, x: Tensor) -> Tensor:
         if not any(self.log_links):
             return x
-        variation = np.array(self.variation, "float32")
-        logs = ops.minimum(x * np.minimum(variation, 1), _LARGEST_LOG)
+        variation = ops.array(self.variation, "float32")
+        logs = ops.minimum(x * ops.minimum(variation, 1), _LARGEST_LOG)
         is_log = np.repeat(list(self.log_links), self._folds)[:, None]
         return ops.where(is_log, (ops.exp(logs) - 1) / variation, x)
 

@@ -76,7 +76,7 @@ class Calibration(keras.layers.Layer):
         return x * self.factor + self.shift
 
     def call(self, inputs: Tensor) -> Tensor:
-        return self.activation(self.logits(inputs) + self._mask)
+        return self.activation(ops.add(self.logits(inputs), self._mask))
 
     def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return (input_shape[0], *self.factor.shape)

@@ -52,9 +52,19 @@ class PlannedParts(ModelParts):
         found = self._graph[1]
         return tree.map_structure(lambda x: found.get(id(x), x), tensors)
 
+    @functools.cached_property
+    def _functions(self) -> dict[tuple[int, ...], Any]:
+        return {}
+
     def _run(self, wanted: Any, known: Any, values: Any, training: bool) -> Tensor:
+        key = tuple(map(id, tree.flatten((wanted, None, known))))
         wanted, known = self._in_graph((wanted, known))
-        return self._graph[0].run(wanted, known, values, training)
+        run = functools.partial(self._graph[0].run, wanted, known, training=training)
+        if not training:
+            run = self._functions.setdefault(
+                key, backend.for_few_calls(run, self.model)
+            )
+        return run(values)
 
     def as_inputs(self, rows: Source) -> Source:
         return named.apart(rows, self.layout)

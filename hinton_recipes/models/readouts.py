@@ -5,6 +5,7 @@ from typing import NamedTuple
 import keras
 from keras import KerasTensor
 
+from hinton_recipes import layers
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.models.frontends import Frontend
 from hinton_recipes.models.frontends.base import View
@@ -39,7 +40,7 @@ def of(
     for name in plan.readouts.views if plan.readouts else ():
         view = frontend.view(name, fixed, scaled, plan, seeds())
         is_shared = len(view.features.shape) == 3
-        layer = keras.layers.Dense(
+        layer = layers.PreciseDense(
             frontend.num_outputs(plan) if is_shared else len(plan.targets.mean),
             kernel_initializer="zeros",
             trainable=False,

@@ -55,6 +55,7 @@ def _table(draft: Draft, data: Description) -> None:
     limits = defaults.EFFORTS["standard"] if data.has_few_labels else draft.limits
     is_plain = is_wide and not draft.periodic_features
     width = limits.wide_table_units if is_plain else limits.table_units
+    width = 32 * round(width / 32)
     choose_units(draft, width, rules.MIN_HIDDEN_LAYERS)
 
 
@@ -87,6 +88,7 @@ def _convolutions(draft: Draft, data: Description, budget: float) -> None:
     for first, convolutions in (
         defaults.FRONTEND_SIZES_1D if is_1d else defaults.FRONTEND_SIZES
     ):
+        first = 8 * round(first * draft.limits.size / 8)
         filters = (
             _dilated_filters(draft, first)
             if draft.dilated

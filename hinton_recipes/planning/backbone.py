@@ -38,10 +38,10 @@ def _inputs(backbone: keras.Model, x: Any) -> Any:
 
 
 def _head(draft: Draft, data: Description) -> None:
-    effort = defaults.BACKBONE_EFFORTS[draft.effort]
+    effort = defaults.at(draft.effort, defaults.BACKBONE_EFFORTS)
     architecture.choose_units(draft, defaults.FRONTEND_UNITS, depth=1)
     reason = "solved in closed form beside the network, and weighed by unseen rows"
-    rows = defaults.READOUT_EFFORTS[draft.effort].rows
+    rows = defaults.at(draft.effort, defaults.READOUT_EFFORTS).rows
     draft.choose(reason, readouts=Readouts(("features",), 1, 1, rows))
     draft.set(network_share=defaults.BACKBONE_NETWORK_SHARES[bool(draft.consistency)])
     draft.choose("on the features", input_dropout=defaults.BACKBONE_INPUT_DROPOUT)
@@ -59,7 +59,10 @@ def _head(draft: Draft, data: Description) -> None:
 
 
 def _fine_tuning(draft: Draft, extractor: backbones.Extractor, x: Any) -> None:
-    rows, effort = draft.num_examples, defaults.BACKBONE_EFFORTS[draft.effort]
+    rows, effort = (
+        draft.num_examples,
+        defaults.at(draft.effort, defaults.BACKBONE_EFFORTS),
+    )
     groups = effort.fine_tuning_passes * min(
         rows, math.sqrt(rows * defaults.BACKBONE_ROWS)
     )
@@ -133,7 +136,7 @@ def draft_for_backbone(
     may_mirror = backbones.takes_pictures(backbone) and task != "regression"
     if augment is not None:
         draft.choose("as asked", augment=augment)
-    elif may_mirror and defaults.BACKBONE_EFFORTS[draft.effort].mirrors:
+    elif may_mirror and defaults.at(draft.effort, defaults.BACKBONE_EFFORTS).mirrors:
         draft.choose("by mirroring alone, since features are stored", augment=True)
     else:
         draft.choose("each row goes through the backbone once", augment=False)

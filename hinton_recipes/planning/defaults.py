@@ -4,7 +4,12 @@ Each was chosen on validation splits. A pair under a name that ends in "range" g
 the two ends between which a choice changes smoothly.
 """
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from hinton_recipes import _efforts
+
+_Limits = TypeVar("_Limits", bound=Any)
 
 
 class Effort(NamedTuple):
@@ -28,6 +33,8 @@ class Effort(NamedTuple):
             has time for.
         stock_passes: The user's network gets the time of so many passes of a stock
             `fit`, on `OWN_ROWS` rows.
+        graph_rows: Unlabelled rows that labels are spread over, for up to ten classes.
+        size: Multiplies the filters, and its square the largest batch.
     """
 
     table_flops: float
@@ -41,13 +48,62 @@ class Effort(NamedTuple):
     wide_table_rate: float
     input_noise: float
     stock_passes: float
+    graph_rows: int
+    size: float = 1.0
 
 
 EFFORTS = {
-    "fast": Effort(3e12, 5e12, 1e9, 30, 8, 3e5, 256, 384, 4e-3, 0.5, 6),
-    "standard": Effort(2e13, 5.8e13, 6.5e9, 100, 30, 6e5, 256, 512, 2e-3, 1.0, 18),
-    "best": Effort(8e13, 2.8e14, 4e10, 200, 40, 1.3e6, 512, 768, 2e-3, 1.0, 60),
+    "fast": Effort(3e12, 5e12, 1e9, 30, 8, 3e5, 256, 384, 4e-3, 0.5, 6, 15_000),
+    "standard": Effort(
+        2e13, 5.8e13, 6.5e9, 100, 30, 6e5, 256, 512, 2e-3, 1.0, 18, 30_000
+    ),
+    "best": Effort(8e13, 2.8e14, 4e10, 200, 40, 1.3e6, 512, 768, 2e-3, 1.0, 60, 60_000),
 }
+# The powers of the effort that a limit follows, below fast and above best. Those that
+# are not named stay as they are.
+_POWERS = {
+    **dict.fromkeys(("table_flops", "convolution_flops", "flops_per_row"), (1, 1)),
+    **dict.fromkeys(("stock_passes", "passes", "fine_tuning_passes"), (1, 0.75)),
+    **dict.fromkeys(("max_passes", "steps", "least_rows"), (1, 0.5)),
+    **dict.fromkeys(("table_units", "wide_table_units", "size", "folds"), (0, 0.25)),
+    **dict.fromkeys(("graph_rows", "rows", "self_trained_rows", "outputs"), (0.5, 0)),
+    "least_passes": (0.5, 0),
+    "units": (0, 0.125),
+}
+
+
+def at(effort: _efforts.Effort, named: Mapping[str, _Limits]) -> _Limits:
+    """Returns the limits of any effort, given one of this module's tables."""
+    standard = named["standard"]
+    return standard._make(
+        _efforts.value_at(
+            effort,
+            {name: getattr(limits, field) for name, limits in named.items()},
+            _POWERS.get(field, (0, 0)),
+        )
+        for field in standard._fields
+    )
+
+
+# A time limit. The first effort to be timed takes standard to last so many seconds.
+STANDARD_SECONDS = 100
+# The share of the time for the network's steps: alone, and beside other stages.
+NETWORK_TIME_SHARES = (0.8, 0.6)
+# Another effort is tried if it differs by this factor, and planning took this little.
+EFFORT_TOLERANCE = 1.5
+REPLANNING_SHARE = 0.15
+MOST_EFFORT_FACTOR = 30
+MOST_PLANS = 3
+# The run's length then fills this share of the rest, and grows by at most this factor.
+TIME_SHARE = 0.92
+MOST_STRETCH = 3.0
+# Of what is left, the most for a short run, for finding a rate and for the read-outs.
+SHORT_RUN_TIME_SHARE = 0.125
+RATE_TIME_SHARE = 0.25
+READOUT_TIME_SHARE = 0.6
+# For calibration and the report: seconds, and a share of the limit.
+SPARE_TIME = (0.5, 0.01)
+
 
 # Measuring the data.
 SAMPLE_ROWS = 10_000
@@ -145,8 +201,6 @@ MAIN_RUN_SHARES = (0.55, 0.85)
 # Where its ramp starts, if the classes have already formed on a graph's labels.
 TAUGHT_RAMP_START = 0.3
 JUDGED_UNLABELED = 1000
-# The unlabelled rows that labels are spread over, for up to ten classes.
-GRAPH_ROWS = {"fast": 15_000, "standard": 30_000, "best": 60_000}
 # The gain over labels alone that a stage must show, in standard errors.
 PRETRAINING_EVIDENCE = 0.5
 # From a model on labels alone that is no better than chance, to a faultless one.
@@ -169,6 +223,8 @@ WANTED_STEPS = 2000
 # Orthogonalized steps go further, and each costs as much as several rows do.
 MUON_WANTED_STEPS = 1000
 LEAST_BATCH = 32
+# The fewest rows for each replica: on a processor, and on an accelerator.
+DEVICE_ROWS = (16, 128)
 TABLE_BATCH = 256
 CONVOLUTION_BATCH = 128
 MAX_EPOCHS = 30

@@ -17,7 +17,7 @@ class Draft:
 
     @property
     def limits(self) -> defaults.Effort:
-        return defaults.EFFORTS[self.effort]
+        return defaults.at(self.effort, defaults.EFFORTS)
 
     @property
     def categories(self) -> tuple[tuple[int, int], ...]:

@@ -62,7 +62,7 @@ def _tame_targets(draft: Draft, data: Description) -> np.ndarray:
 
 
 def _choose_kinds(draft: Draft, data: Description) -> None:
-    effort = defaults.MEMBER_EFFORTS[draft.effort]
+    effort = defaults.at(draft.effort, defaults.MEMBER_EFFORTS)
     kinds = [Member(*network) for network in effort.networks]
     kinds.append(Member(bin_scale=defaults.LINEAR_BIN_SCALE, is_linear=True))
     if draft.task == "regression":
@@ -99,7 +99,8 @@ def _choose_units(draft: Draft, networks: int) -> None:
     wanted = int(min(rules.min_parameters(rows, draft.effort), affordable))
     inputs, outputs = architecture.dense_inputs(draft), len(draft.targets.mean)
     width = stacks.width_for(wanted / networks, inputs, outputs, depth)
-    width = max(width, defaults.MEMBER_EFFORTS[draft.effort].units)
+    least = defaults.at(draft.effort, defaults.MEMBER_EFFORTS).units
+    width = max(width, 16 * round(least / 16))
     draft.choose(architecture.reason_for_units(draft, wanted), units=(width,) * depth)
 
 
@@ -109,7 +110,7 @@ def _choose_schedule(draft: Draft, data: Description, networks: int) -> None:
     growth = max(draft.num_examples / defaults.MEMBER_ROWS_RANGE[1], 1)
     growth **= defaults.MEMBER_RUN_EXPONENT
     batch_size = _by_rows(draft, defaults.MEMBER_BATCH_RANGE)
-    effort = defaults.MEMBER_EFFORTS[draft.effort]
+    effort = defaults.at(draft.effort, defaults.MEMBER_EFFORTS)
     steps = effort.steps * _by_rows(draft, defaults.MEMBER_STEP_SHARE_RANGE)
     total = min(batch_size * steps * growth, affordable)
     batch_size = scheduling.batch_size_for(

@@ -75,6 +75,7 @@ def choose_layers(draft: Draft, data: Description, budget: float) -> None:
         draft.choose(reason * (factor > 1), downsampling=factor)
         halvings = math.ceil(math.log2(max(sizes) / factor / defaults.LAST_SIDE))
         stages = range(np.clip(halvings, 3, 6))
+        widest = 32 * round(widest * limits.size / 32)
         filters = [widest // 2 ** min(stage, 3) for stage in reversed(stages)]
         if is_small:
             draft.choose("filters of a first, strided convolution", stem=filters.pop(0))

@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 
-from hinton_recipes import _checks, rules
+from hinton_recipes import _checks, _efforts
 from hinton_recipes.backend import replicas
 from hinton_recipes.data import modality as modalities
 from hinton_recipes.data import splitting, targets
@@ -121,7 +121,7 @@ def make_plan(
     task: str | None = None,
     modality: str | None = None,
     sample_rate: int | None = None,
-    effort: str = "standard",
+    effort: _efforts.Effort = "standard",
     augment: bool | keras.Layer | None = None,
     channels_first: bool | None = None,
     split: str | None = None,
@@ -133,7 +133,7 @@ def make_plan(
 
     It trains nothing, so the learning rate of a user's network is left open.
     """
-    _checks.one_of("effort", effort, rules.MAX_PARAMETERS)
+    _efforts.check(effort)
     _checks.one_of("task", task, (None, *_checks.TASKS))
     _checks.one_of("modality", modality, (None, *_checks.MODALITIES))
     _checks.one_of("split", split, (None, "shuffled", "ordered"))
@@ -178,6 +178,7 @@ def make_plan(
     if encoding and encoding.table and encoding.table.features:
         draft.choose(encoding.table.summary, encoding=encoding)
     scheduling.choose_validation(draft, split or draft.split)
+    scheduling.suit_devices(draft)
     scheduling.choose_trial(draft)
     planned = draft.finish()
     if replicas.several_workers():  # Each may have sampled other rows of a stream.

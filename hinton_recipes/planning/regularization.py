@@ -110,7 +110,10 @@ def _convolutions(draft: Draft) -> None:
 
 
 def _choose_self_training(draft: Draft, data: Description) -> None:
-    room = defaults.READOUT_EFFORTS[draft.effort].self_trained_rows - draft.num_examples
+    room = (
+        defaults.at(draft.effort, defaults.READOUT_EFFORTS).self_trained_rows
+        - draft.num_examples
+    )
     if draft.task == "classification" and room > 0:
         reason = (
             "unlabelled rows for the read-outs, if folds of the labels gain by them"

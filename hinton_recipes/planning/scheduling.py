@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from hinton_recipes.backend import replicas
 from hinton_recipes.data import sources
 from hinton_recipes.data.targets import rarity
 from hinton_recipes.models import frontends
@@ -127,8 +128,26 @@ def choose_epochs(draft: Draft, epochs: int, groups: int, batch_size: int) -> No
 
 def batch_size_for(draft: Draft, wanted: float, largest: int) -> int:
     """Returns the allowed power of two that is nearest to `wanted`."""
+    largest *= 2 ** round(2 * math.log2(draft.limits.size))
     largest //= defaults.UNLABELED_PER_LABELED if draft.consistency else 1
     return int(np.clip(2 ** round(math.log2(wanted)), defaults.LEAST_BATCH, largest))
+
+
+def suit_devices(draft: Draft) -> None:
+    """Enlarges a batch that would leave devices idle, and keeps most of the steps."""
+    count, batch_size = replicas.count(), draft.batch_size
+    rows = batch_size + draft.unlabeled_batch_size * bool(draft.consistency)
+    wanted = count * defaults.DEVICE_ROWS[replicas.are_accelerators()]
+    factor = 2 ** math.floor(math.log2(max(min(wanted, draft.num_examples) / rows, 1)))
+    if factor == 1:
+        return
+    groups = draft.rows_per_epoch / batch_size / defaults.STEP_GROUP
+    groups = draft.epochs * groups / factor**0.5
+    epochs = int(np.clip(groups, 1, draft.epochs))
+    choose_epochs(draft, epochs, max(round(groups / epochs), 1), batch_size * factor)
+    draft.choose(f"enough rows for {count} such device(s)", batch_size=draft.batch_size)
+    if draft.learning_rate and not draft.own_network:
+        draft.set(learning_rate=float(f"{draft.learning_rate * factor**0.25:.2g}"))
 
 
 def easing(draft: Draft) -> float:
@@ -154,7 +173,7 @@ def _wanted_rows(draft: Draft, data: Description) -> float:
     if not draft.readouts or draft.consistency:
         return labeled_rows(draft, data, share * limits.max_passes)
     # On very few rows the read-outs do most of the work.
-    passes = share * defaults.READOUT_EFFORTS[draft.effort].passes
+    passes = share * defaults.at(draft.effort, defaults.READOUT_EFFORTS).passes
     rows += min(draft.self_training, defaults.UNLABELED_PER_LABELED * rows)
     if isinstance(data.frontend, frontends.Sound):
         rows *= data.frontend.excerpts

@@ -124,7 +124,10 @@ def _views(draft: Draft, frontend: frontends.Frontend) -> tuple[str, ...]:
 
 def choose_readouts(draft: Draft, data: Description) -> None:
     """Chooses the closed-form members, and how far to trust the network beside them."""
-    frontend, effort = data.frontend, defaults.READOUT_EFFORTS[draft.effort]
+    frontend, effort = (
+        data.frontend,
+        defaults.at(draft.effort, defaults.READOUT_EFFORTS),
+    )
     if not isinstance(frontend, frontends.Series | frontends.Sound):
         return
     steps = (

@@ -31,7 +31,7 @@ class Damping:
             return x
         # A grouped convolution's groups become rows of their own.
         rows = ops.reshape(x, (-1, len(self._along)))
-        common = ops.matmul(rows, self._along) * self._along.T
+        common = ops.multiply(ops.matmul(rows, self._along), self._along.T)
         return x + (self._factor - 1) * ops.reshape(common, ops.shape(x))
 
     def _scaled(self, kernel: np.ndarray, factor: float) -> np.ndarray:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 import keras
 
+from hinton_recipes.backend import replicas
+
 
 @dataclasses.dataclass(frozen=True)
 class LayerResult:
@@ -57,7 +59,8 @@ class PretrainingResult:
 
         It shares the model's layers, so fitting it trains them too.
         """
-        return self._unroll()
+        with replicas.scope_of(self.model):
+            return self._unroll()
 
     def __repr__(self) -> str:
         left = [f"{name}: skipped, as {why}" for name, why in self.skipped.items()]

@@ -14,7 +14,7 @@ from hinton_recipes.data.sources import Source
 _RECORD = "hinton_recipes.json"
 
 
-def _folders(callbacks: Sequence[Any]) -> list[pathlib.Path]:
+def folders(callbacks: Sequence[Any]) -> list[pathlib.Path]:
     kind = keras.callbacks.BackupAndRestore
     found = [str(one.backup_dir) for one in callbacks if isinstance(one, kind)]
     return [pathlib.Path(name) for name in found if "://" not in name]
@@ -37,7 +37,7 @@ def _digest(rows: Source) -> str:
 
 def check(callbacks: Sequence[Any], rows: Source) -> None:
     """Refuses a backup that a run on other rows or labels left."""
-    for folder in _folders(callbacks):
+    for folder in folders(callbacks):
         record = _record_in(folder)
         if record is not None and record.get("rows") != _digest(rows):
             raise ValueError(
@@ -48,13 +48,13 @@ def check(callbacks: Sequence[Any], rows: Source) -> None:
 
 def verdict_in(callbacks: Sequence[Any]) -> dict[str, Any] | None:
     """Returns what the run that is being resumed decided before it began."""
-    records = filter(None, map(_record_in, _folders(callbacks)))
+    records = filter(None, map(_record_in, folders(callbacks)))
     return next((record["verdict"] for record in records), None)
 
 
 def record(callbacks: Sequence[Any], rows: Source, verdict: Any) -> None:
     """Notes the run in each backup folder."""
-    for folder in _folders(callbacks):
+    for folder in folders(callbacks):
         folder.mkdir(parents=True, exist_ok=True)
         text = json.dumps({"rows": _digest(rows), "verdict": verdict})
         (folder / _RECORD).write_text(text)

@@ -42,6 +42,7 @@ def adversarial_inputs(
         return margin_loss(logits := logits_of(x)), logits
 
     gradient, logits = backend.gradient(loss, x := ops.cast(x, "float32"))
+    scale = ops.convert_to_tensor(scale, "float32")
     gradient = gradient * scale
     axes = tuple(range(1, len(x.shape)))
     norm = ops.sqrt(ops.sum(ops.square(gradient), axes, keepdims=True)) + 1e-12

@@ -18,6 +18,7 @@ from hinton_recipes.training.display import Display
 from hinton_recipes.training.graph_teacher import Teacher
 from hinton_recipes.training.run_data import RunData, on_every_worker
 from hinton_recipes.training.step_model import TrainingStepModel
+from hinton_recipes.training.time_limit import Deadline
 
 
 class Folds(NamedTuple):
@@ -62,6 +63,7 @@ def run(
     teacher: Teacher | None,
     display: Display,
     seed: int,
+    deadline: Deadline | None,
 ) -> Folds:
     """Trains for `plan.trial_steps` on each of `count` folds, from the same weights.
 
@@ -75,6 +77,7 @@ def run(
         teacher: Its rows are trained on too.
         display: Its bar moves to the end of its stage.
         seed: For the batches.
+        deadline: Of the whole run.
     """
     parts, found, places, logits, weights = trainer.parts, [], [], [], []
     for number, data in enumerate(_splits(parts, stored, count)):
@@ -84,7 +87,9 @@ def run(
         with short_runs.undone(trainer):
             batches = input_pipeline.training_batches(data, plan, seed + 2 * number)
             bar = display.callbacks(1 / (count - number))
-            short_runs.fit(trainer, batches, plan.trial_steps, plan.learning_rate, bar)
+            by = deadline and deadline.part(defaults.SHORT_RUN_TIME_SHARE)
+            steps, peak = plan.trial_steps, plan.learning_rate
+            short_runs.fit(trainer, batches, steps, peak, bar, deadline=by)
             found.append(held_out.forward(parts, data.validation))
             given = np.arange(data.validation.num_rows)
             places.append(given if data.places is None else data.places)

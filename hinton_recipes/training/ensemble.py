@@ -40,7 +40,7 @@ def flattened(predictions: Tensor, y: Tensor, weights: Any, plan: Plan) -> Any:
         # Squared error over the prediction has the gradient of the Poisson deviance,
         # under which small targets count too, and the mean is still what is learned.
         size = ops.mean(
-            ops.stop_gradient(predictions) / np.array(plan.targets.mean, "float32"),
+            ops.stop_gradient(predictions) / ops.array(plan.targets.mean, "float32"),
             axis=-1,
         )
         is_log = np.repeat(links, plan.folds)

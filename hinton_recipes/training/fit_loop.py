@@ -1,30 +1,21 @@
 """The one training engine: fits a model's parts by a plan."""
 
-import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
-from hinton_recipes import _optimizers, backend, objectives
-from hinton_recipes._seeds import Seeds, chosen
+from hinton_recipes import _optimizers, backend
 from hinton_recipes.backend import fit_adapter, replicas
-from hinton_recipes.data import sources
 from hinton_recipes.data.sources import Source
 from hinton_recipes.data.statistics import ridge
-from hinton_recipes.inspection import compiled
-from hinton_recipes.inspection.tensorboard_logs import LogDir
-from hinton_recipes.inspection.training_state import is_trained
 from hinton_recipes.models.backbone_parts import BackboneParts
-from hinton_recipes.models.compiling import Objective
-from hinton_recipes.models.parts import ModelParts
 from hinton_recipes.models.planned_parts import MemberParts, ReadoutParts
 from hinton_recipes.planning import defaults
 from hinton_recipes.planning.backbone import for_fine_tuning
-from hinton_recipes.plans import Plan
 from hinton_recipes.schedules import Progress
 from hinton_recipes.training import (
     backups,
@@ -33,21 +24,22 @@ from hinton_recipes.training import (
     feature_cache,
     held_out,
     input_pipeline,
-    rate_trial,
+    interruption,
     run_callbacks,
     short_runs,
+    time_limit,
 )
+from hinton_recipes.training.compiled_run import CompiledRun
 from hinton_recipes.training.cross_validation import Folds
-from hinton_recipes.training.display import Display
 from hinton_recipes.training.graph_teacher import Teacher
 from hinton_recipes.training.member_choice import MemberChoice
 from hinton_recipes.training.readout_choice import ReadoutChoice
 from hinton_recipes.training.report import Findings, Report
-from hinton_recipes.training.run_data import RunData
-from hinton_recipes.training.step_model import TrainingStepModel
 
 # The share of the peak rate that the returned model is left with.
 _LATER_RATE = 0.1
+# The share of the time for a head, if its backbone is then fine-tuned.
+_HEAD_SHARE = 0.2
 
 
 @dataclasses.dataclass
@@ -66,100 +58,18 @@ class Start:
     score: held_out.Score | None = None
 
 
-class Run:
-    """One run of a plan, on a model that is compiled with `objective`.
+class Run(CompiledRun):
+    """Trains by the plan, chooses the weights to keep, and calibrates them."""
 
-    What `fit` runs is a `TrainingStepModel`, which shares the model's optimizer.
-    """
-
-    def __init__(
-        self,
-        parts: ModelParts,
-        objective: Objective,
-        plan: Plan,
-        data: RunData,
-        display: Display | None = None,
-        log_dir: LogDir = None,
-    ) -> None:
-        self.parts, self.objective, self.plan, self.data = parts, objective, plan, data
-        self.display, self.log_dir = display or Display(0), log_dir
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
         self.start, self.findings = Start(), Findings()
         self._held_out_logs: Callable[[], dict[str, float]] | None = None
-        seeds = Seeds(replicas.from_chief(chosen(plan.seed)))
-        self._pretraining_seed, self._seed, self._trial_seed = seeds(), seeds(), seeds()
-        self._steps = math.ceil(plan.rows_per_epoch / plan.batch_size)
-        self._features = feature_cache.for_run(parts, data, bool(plan.consistency))
-        self.trainer = self._compiled_step_model()
-
-    def _compiled_step_model(self) -> TrainingStepModel:
-        plan, model, data = self.plan, self.parts.model, self.data
-        arguments = self.objective.compile_arguments
-        smoothed = plan.task == "classification" and plan.label_smoothing
-        # Without calibration, nothing could undo the smoothing.
-        if (
-            smoothed
-            and not self.objective.is_own
-            and (data.validation or self._needs_folds)
-        ):
-            arguments["loss"] = objectives.SmoothedCrossentropy(
-                plan.label_smoothing, data.class_shares(plan.targets)
-            )
-        elif self.objective.reads_outputs:
-            arguments["loss"] = self.objective.loss.loss
-        is_dense = not (plan.filters or plan.own_network or plan.pretrained)
-        size = model.count_params() if is_dense else 0
-        arguments |= fit_adapter.compile_options(
-            self._steps, plan.epochs, size, plan.batch_size * bool(plan.members)
-        )
-        arguments |= compiled.execution_options(plan.model)
-        trainer = TrainingStepModel(self.parts, plan, self.objective)
-        trainer.compile(model.optimizer, **arguments)
-        fit_adapter.make_variables(trainer, data.training.first[1], model.output_shape)
-        return trainer
-
-    def find_rate(self) -> None:
-        """Gives `plan` a learning rate, if it is left to a trial. No weight changes."""
-        plan, optimizer = self.plan, self.parts.model.optimizer
-        if plan.learning_rate is not None or _optimizers.has_schedule(optimizer):
-            return
-        rows = self._features.validation or self._features.training
-        rows = sources.Arrays(
-            replicas.rows_from_chief(rows.sample(defaults.TRIAL_ROWS))
-        )
-
-        def score() -> float:
-            # Calibrated, or a dead network would beat one that is merely too sure.
-            return held_out.score(self.parts, plan, self.objective, rows).losses.mean()
-
-        with self.parts.fitting(), self.display.stage("learning rate", 0.1):
-            rate, reason = rate_trial.find_rate(
-                self.trainer,
-                input_pipeline.training_batches(self._features, plan, plan.seed or 0),
-                score,
-                run_steps=self._steps * plan.epochs,
-                is_trained=is_trained(self.parts.model),
-            )
-        reasons = {**plan.reasons, "learning_rate": reason}
-        self.plan = dataclasses.replace(plan, learning_rate=rate, reasons=reasons)
+        self._interruption: KeyboardInterrupt | None = None
 
     def _is_clear_gain(self, kept: held_out.Score, other: held_out.Score) -> bool:
         are_log_odds = self.plan.task != "regression" and not self.objective.is_own
         return best_epoch.is_clear_gain(kept.losses - other.losses, are_log_odds)
-
-    @contextlib.contextmanager
-    def rehearsing(self) -> Iterator[Callable[[], None]]:
-        """Returns the context for training that is undone. It yields what undoes it."""
-        with self.parts.fitting(), short_runs.undone(self.trainer) as restore:
-            yield restore
-
-    def _pretraining(self) -> keras.callbacks.Callback:
-        options = self.display.fit_verbose, self.log_dir, self._pretraining_seed
-        return run_callbacks.pretraining(self.parts, self.plan, self.data, *options)
-
-    def pretrain(self) -> None:
-        """Pretrains now, and not at the start of `fit`."""
-        (callback := self._pretraining()).set_model(self.trainer)
-        callback.on_epoch_begin(0)
 
     def cross_validate(
         self,
@@ -172,7 +82,9 @@ class Run:
         if isinstance(self.parts, MemberParts):  # They have folds of their own.
             assert others
             with short_runs.undone(self.trainer):
-                score = self._train((), None, is_rehearsal=True)[1]
+                score = self._train(
+                    (), None, self._part_of_time(0.25), is_rehearsal=True
+                )[1]
                 chunks = self.parts.as_inputs(others).chunks()
                 found = [backend.to_numpy(self.parts.model(x)) for x, *_ in chunks]
             score = score or held_out.Score(np.zeros(1))
@@ -182,7 +94,13 @@ class Run:
             stored = dataclasses.replace(stored, unlabeled=None)
         arguments = self.trainer, self.plan, self.objective, stored
         return cross_validation.run(
-            *arguments, count, others, teacher, self.display, self._trial_seed
+            *arguments,
+            count,
+            others,
+            teacher,
+            self.display,
+            self._trial_seed,
+            self.deadline,
         )
 
     def _best_weights(
@@ -212,6 +130,13 @@ class Run:
         history.set_model(self.parts.model)
         history.plan, history.members = self.plan, self.findings.members
         self.parts.model.history = history
+        if error := self._interruption:
+            error.model = self.parts.model  # type: ignore[attr-defined]
+            error.add_note(
+                "The best model so far, calibrated, is this error's `model`. In a "
+                "notebook or a shell, that is `sys.last_value.model`."
+            )
+            raise error
         return history
 
     def report(self) -> Report:
@@ -224,17 +149,6 @@ class Run:
         if self.plan.learning_rate is not None:
             rate = self.plan.learning_rate * share_of_peak
             self.parts.model.optimizer.learning_rate = rate
-
-    @property
-    def _needs_folds(self) -> bool:
-        """Whether too few rows are held out to calibrate one network by."""
-        rows, is_lone = (
-            self.data.validation,
-            not (self.plan.members or self.plan.readouts),
-        )
-        is_few = not rows or rows.num_rows < defaults.CALIBRATION_ROWS
-        can_split = self.plan.trial_steps and not self.data.is_validation_given
-        return bool(is_lone and is_few and can_split)
 
     def _take_start(self) -> None:
         verdict, data = self.start.verdict, self.data
@@ -259,13 +173,13 @@ class Run:
     ) -> keras.callbacks.History:
         plan, findings, readouts = self.plan, self.findings, None
         self._take_start()
-        by_folds = self.start.score if self._needs_folds else None
-        if self._needs_folds and not by_folds:
+        by_folds = self.start.score if self.needs_folds else None
+        if self.needs_folds and not by_folds:
             share = 2 * defaults.CALIBRATION_ROWS / plan.num_examples
             count = math.ceil(defaults.TRIAL_FOLDS * min(share, 1))
             steps = count * plan.trial_steps
             with self.display.stage(
-                "folds", steps / (steps + plan.epochs * self._steps)
+                "folds", steps / (steps + plan.epochs * self.steps_per_epoch)
             ):
                 by_folds = self.cross_validate(
                     None, bool(plan.consistency), count
@@ -273,27 +187,41 @@ class Run:
         if isinstance(self.parts, ReadoutParts):
             readouts = ReadoutChoice(self.parts, plan, self.objective, findings)
             with self.display.stage("read-outs", 0.2):
-                readouts.solve(self._features, self.data.unlabeled, self._fine_tunes)
+                readouts.solve(
+                    self._features,
+                    self.data.unlabeled,
+                    self._fine_tunes,
+                    self._part_of_time(defaults.READOUT_TIME_SHARE),
+                )
             self.trainer.class_shares.assign(readouts.class_shares)
-        has_more = by_folds or self._fine_tunes
-        with self.display.stage("training", 0.85 if has_more else 1):
-            history, score = self._train(callbacks, readouts, initial_epoch)
+        share = 1 / (1 + defaults.LAST_STAGE_SHARE) if by_folds else 1
+        share = _HEAD_SHARE if self._fine_tunes else share
+        if (deadline := self._part_of_time(share)) and self.most_stretch:
+            self._fill(deadline)
+        with self.display.stage("training", share):
+            history, score = self._train(callbacks, readouts, deadline, initial_epoch)
         if by_folds and by_folds.answers:
             score, findings.is_from_short_runs = by_folds, True
-            if len(history.epoch) + initial_epoch == plan.epochs:
+            is_whole = len(history.epoch) + initial_epoch == self.plan.epochs
+            if is_whole and not self._interruption:
                 self._train_on_every_row(callbacks)
         if score and score.rescaling:
             self.parts.rescale_logits(*score.rescaling)
         findings.score = score
         if readouts:
-            self._finish_readouts(readouts, len(history.epoch) * self._steps)
+            self._finish_readouts(readouts, len(history.epoch) * self.steps_per_epoch)
         self._set_rate(_LATER_RATE)
+        if self.deadline and self.deadline.whole.has_cut:
+            reason = "planned, but the clock left out some steps to end in time"
+            reasons = {**self.plan.reasons, "epochs": reason}
+            self.plan = dataclasses.replace(self.plan, reasons=reasons)
         return history
 
     def _train(
         self,
         callbacks: Sequence[Any],
         readouts: ReadoutChoice | None,
+        deadline: time_limit.Deadline | None,
         initial_epoch: int = 0,
         is_rehearsal: bool = False,
     ) -> tuple[keras.callbacks.History, held_out.Score | None]:
@@ -323,19 +251,28 @@ class Run:
         elif rows:
             batches = input_pipeline.validation_batches(rows, plan)
             ours += [] if theirs_choose else [best]
+        stop, history = interruption.BetweenSteps(), keras.callbacks.History()
+        ours = [stop, *time_limit.pacing(progress, deadline), *ours]
         trained_on = feature_cache.with_augmented(self.parts, self.data, features)
         if readouts and readouts.pseudo_labeled and not plan.consistency:
             trained_on = trained_on.with_pseudo_labels(*readouts.pseudo_labeled)
-        history = fit_adapter.fit(
-            self.trainer,
-            input_pipeline.training_batches(trained_on, plan, self._seed),
-            [*ours, *callbacks],
-            validation_data=batches,
-            initial_epoch=initial_epoch,
-            epochs=plan.epochs,
-            steps_per_epoch=self._steps,
-            verbose=0 if is_rehearsal else self.display.fit_verbose,
-        )
+        try:
+            with stop.listening():
+                history = fit_adapter.fit(
+                    self.trainer,
+                    input_pipeline.training_batches(trained_on, plan, self._seed),
+                    [*ours, *callbacks, history],
+                    validation_data=batches,
+                    initial_epoch=initial_epoch,
+                    epochs=plan.epochs,
+                    steps_per_epoch=self.steps_per_epoch,
+                    verbose=0 if is_rehearsal else self.display.fit_verbose,
+                )
+        except KeyboardInterrupt as error:
+            # Other workers may not have been interrupted, and would never answer.
+            if is_rehearsal or not stop.has_begun or replicas.several_workers():
+                raise
+            self._interruption = error
         if not all(np.isfinite(weights).all() for weights in model.get_weights()):
             raise FloatingPointError(
                 "The weights are not finite. Lower `learning_rate`."
@@ -365,10 +302,13 @@ class Run:
             short_runs.fit(
                 self.trainer,
                 input_pipeline.training_batches(every, plan, self._trial_seed),
-                math.ceil(defaults.LAST_STAGE_SHARE * plan.epochs * self._steps),
+                math.ceil(
+                    defaults.LAST_STAGE_SHARE * plan.epochs * self.steps_per_epoch
+                ),
                 defaults.LAST_STAGE_RATE_SHARE * plan.learning_rate,
                 self.display.callbacks(),
                 ramp_from=1.0,
+                deadline=self._part_of_time(1),
             )
 
     @property
@@ -378,6 +318,8 @@ class Run:
 
     def _finish_readouts(self, readouts: ReadoutChoice, steps: int) -> None:
         readouts.finish(steps)
+        if self._interruption:
+            return
         if self._fine_tunes and (tuned := self._fine_tuned()):
             self.findings.score = tuned
         elif self._fine_tunes:
@@ -392,11 +334,22 @@ class Run:
         with parts.unfrozen():
             optimizer = _optimizers.make(plan.learning_rate)
             parts.model.compile(optimizer, **self.objective.compile_arguments)
-            run = Run(parts, self.objective, plan, self.data, self.display)
+            run = Run(
+                parts,
+                self.objective,
+                plan,
+                self.data,
+                self.display,
+                None,
+                self.deadline,
+            )
             rows = run._features.validation
             assert rows
             before = held_out.score(parts, plan, self.objective, rows)
-            run.fit()
+            try:
+                run.fit()
+            except KeyboardInterrupt as error:
+                self._interruption = error
         after = held_out.score(parts, plan, self.objective, rows)
         if not (is_kept := self._is_clear_gain(before, after)):
             parts.model.set_weights(weights)

@@ -66,7 +66,8 @@ def of(
     labeled = [data.splitter.source, data.is_validation_given and data.validation]
     labeled = [sources.Mapped(rows, parts.prefix()) for rows in labeled if rows]
     room = sources.MAX_STORED_BYTES // sources.size_in_bytes(labeled[0].first)
-    size = min(defaults.GRAPH_ROWS[plan.effort] * 10 // max(len(shares), 10), room)
+    most = defaults.at(plan.effort, defaults.EFFORTS).graph_rows
+    size = min(most * 10 // max(len(shares), 10), room)
     are_ids = plan.own_network and plan.own_network.noisy_input is None
     if are_ids or sum(rows.num_rows for rows in labeled) > size:
         return None

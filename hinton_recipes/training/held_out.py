@@ -97,7 +97,7 @@ def probabilities(logits: np.ndarray, task: str) -> np.ndarray:
 def forward(parts: ModelParts, rows: Source) -> sources.Rows:
     """Returns `rows` with outputs, logits and predictions in place of features.
 
-    It runs eagerly: on the few rows that are held out, tracing would take longer.
+    It is not traced: on the few rows that are held out, that would take longer.
     """
 
     def run(features: Any) -> Any:

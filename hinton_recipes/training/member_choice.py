@@ -113,7 +113,8 @@ class MemberChoice(keras.callbacks.Callback):
     def _forward(self, weights: list[Tensor], x: Tensor, fold_shares: Tensor) -> Tensor:
         parts, plan = self._parts, self._plan
         with keras.StatelessScope(list(zip(parts.model.weights, weights, strict=True))):
-            found = parts.outputs(parts.before_noise(x, False), x, False) - self._prior
+            found = parts.outputs(parts.before_noise(x, False), x, False)
+        found = ops.subtract(found, self._prior)
         found = ops.reshape(found, (-1, len(plan.members), plan.folds, found.shape[-1]))
         return ops.sum(found * fold_shares[:, None, :, None], axis=2)
 

@@ -15,6 +15,7 @@ from hinton_recipes import _optimizers
 from hinton_recipes.backend import fit_adapter
 from hinton_recipes.planning import defaults
 from hinton_recipes.training import short_runs
+from hinton_recipes.training.time_limit import Deadline
 
 
 def best_place(losses: dict[int, float]) -> int:
@@ -62,10 +63,14 @@ class _Trials(keras.callbacks.Callback):
     """Makes each epoch a short run at one rate, and climbs to the best of them."""
 
     def __init__(
-        self, restore: Callable[[], None], first: float, score: Callable[[], float]
+        self,
+        restore: Callable[[], None],
+        first: float,
+        score: Callable[[], float],
+        deadline: Deadline | None,
     ) -> None:
         super().__init__()
-        self._restore, self._score = restore, score
+        self._restore, self._score, self._deadline = restore, score, deadline
         self._first, self._place = first, 0
         self.losses: dict[int, float] = {}
 
@@ -82,7 +87,8 @@ class _Trials(keras.callbacks.Callback):
         loss = self._score() if math.isfinite(logs["loss"]) else math.inf
         self.losses[self._place] = loss if math.isfinite(loss) else math.inf
         place = next_place(self.losses)
-        model.stop_training, self._place = place is None, place or 0
+        is_late = self._deadline and self._deadline.left() < 0 and math.isfinite(loss)
+        model.stop_training, self._place = place is None or bool(is_late), place or 0
         self._restore()
 
 
@@ -92,6 +98,7 @@ def find_rate(
     score: Callable[[], float],
     run_steps: int,
     is_trained: bool,
+    deadline: Deadline | None = None,
 ) -> tuple[float, str]:
     """Returns the peak rate for a run of a compiled model, and the reason.
 
@@ -104,7 +111,7 @@ def find_rate(
     wanted = np.clip(run_steps * defaults.TRIAL_SHARE, *defaults.TRIAL_STEPS_RANGE)
     steps = fused * math.ceil(wanted / fused)
     with short_runs.undone(model) as restore:
-        trials = _Trials(restore, usual * defaults.TRIAL_RATIO, score)
+        trials = _Trials(restore, usual * defaults.TRIAL_RATIO, score, deadline)
         fit_adapter.fit(
             model,
             batches,

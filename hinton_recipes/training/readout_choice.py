@@ -27,6 +27,7 @@ from hinton_recipes.training.member_choice import Choice
 from hinton_recipes.training.readout_solver import Labeled, Solver
 from hinton_recipes.training.report import Findings
 from hinton_recipes.training.run_data import RunData
+from hinton_recipes.training.time_limit import Deadline
 
 # The most values in all the rows' inputs, and in one view of them.
 _MAX_VALUES = 2**26
@@ -94,6 +95,7 @@ class ReadoutChoice:
     ) -> None:
         self._parts, self._plan, self._objective = parts, plan, objective
         self._solver, self._findings = Solver(parts, plan), findings
+        self._readouts = parts.readouts
         self.pseudo_labeled: sources.Rows | None = None
         self.class_shares = np.array(plan.targets.mean)
 
@@ -113,7 +115,7 @@ class ReadoutChoice:
         x, *_ = sources.reduced_sample(unlabeled, size, self._parts.prefix())
         x = replicas.rows_from_chief(x)
         found = readout_self_training.tried(
-            self._solver, self._parts.readouts, self._plan, rows, outputs, folds, x
+            self._solver, self._readouts, self._plan, rows, outputs, folds, x
         )
         self.class_shares, self._findings.without_and_with = found.shares, found.answers
         self._findings.is_self_trained = found.labels is not None
@@ -121,7 +123,11 @@ class ReadoutChoice:
         return found.outputs
 
     def _solved(
-        self, data: RunData, held: Source | None, unlabeled: Source | None
+        self,
+        data: RunData,
+        held: Source | None,
+        unlabeled: Source | None,
+        deadline: Deadline | None,
     ) -> _Judged:
         """Solves the read-outs, on the training rows and these `held` out ones."""
         solver, first = self._solver, data.training.num_rows
@@ -133,10 +139,15 @@ class ReadoutChoice:
         )
         solver.adapt(rows.x)
         wanted = solver.wanted(rows)
-        outputs = np.stack(
-            [solver.solve(one, rows, wanted, folds) for one in self._parts.readouts], 1
-        )
-        if unlabeled and self._plan.self_training:
+        solved, is_late = [], False
+        for one in self._readouts:
+            solved.append(solver.solve(one, rows, wanted, folds))
+            # The others then stay unsolved, and get no share.
+            if deadline and deadline.left() < deadline.seconds / (len(solved) + 1):
+                is_late = deadline.whole.has_cut = True
+                break
+        outputs, self._readouts = np.stack(solved, 1), self._readouts[: len(solved)]
+        if unlabeled and self._plan.self_training and not is_late:
             outputs = self._self_trained(rows, outputs, folds, unlabeled)
         is_held = (first <= places) & (places < first + (held.num_rows if held else 0))
         found = _Judged(rows, wanted, outputs, is_held)
@@ -149,9 +160,7 @@ class ReadoutChoice:
         rows, _ = _gathered([validation], self._most_rows(validation))
         if not len(rows.y):
             return judged
-        outputs = [
-            solver.in_chunks(one.outputs, rows.x) for one in self._parts.readouts
-        ]
+        outputs = [solver.in_chunks(one.outputs, rows.x) for one in self._readouts]
         more = _Judged(
             rows, solver.wanted(rows), np.stack(outputs, 1), rows.weights > 0
         )
@@ -161,14 +170,20 @@ class ReadoutChoice:
         return _Judged(*sources.join([judged, more]))
 
     def solve(
-        self, data: RunData, unlabeled: Source | None, spares_held_out: bool = False
+        self,
+        data: RunData,
+        unlabeled: Source | None,
+        spares_held_out: bool = False,
+        deadline: Deadline | None = None,
     ) -> None:
         """Solves, calibrates and weighs the read-outs, before the network trains.
 
         `spares_held_out` leaves those rows unseen, to judge the whole model by.
         """
         is_spared = data.is_validation_given or spares_held_out
-        judged = self._solved(data, None if is_spared else data.validation, unlabeled)
+        judged = self._solved(
+            data, None if is_spared else data.validation, unlabeled, deadline
+        )
         if data.validation and is_spared:
             judged = self._with_validation(judged, data.validation)
         rows, wanted, outputs, is_held = held_out.some_of(judged, self._plan)
@@ -181,18 +196,18 @@ class ReadoutChoice:
         self._others = sources.pick((rows, average), is_other)
         self._linear = [
             sources.pick((rows, own), is_held | is_other)
-            for one, own in zip(self._parts.readouts, each, strict=True)
+            for one, own in zip(self._readouts, each, strict=True)
             if one.view.is_linear
         ]
         self._assign(self._expected_share())
 
     def _weigh(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Calibrates the read-outs, and returns their shares and their average."""
-        judge, layers = self._judge, [one.layer for one in self._parts.readouts]
+        judge, layers = self._judge, [one.layer for one in self._readouts]
         for layer, own in zip(layers, outputs, strict=True):
             stacks.rescale(layer, *(rescaling := judge.calibration(own)))
             own[:] = rescaling.apply(own)
-        trust = np.array([one.view.trust for one in self._parts.readouts])
+        trust = np.array([one.view.trust for one in self._readouts])
         shares = weighing.best_shares(outputs, judge.cost, trust / trust.sum())
         # An average of calibrated members is less sure than it should be.
         rescaling = judge.calibration(average := np.tensordot(shares, outputs, 1))
@@ -211,7 +226,9 @@ class ReadoutChoice:
         return self._plan.network_share
 
     def _assign(self, share: float) -> None:
-        self._parts.mixture.shares.assign(np.r_[share, (1 - share) * self._shares])
+        unsolved = np.zeros(len(self._parts.readouts) - len(self._readouts))
+        shares = np.r_[share, (1 - share) * self._shares, unsolved]
+        self._parts.mixture.shares.assign(shares)
 
     def _other_cost(self, rows: Labeled, network: np.ndarray) -> Any:
         def losses(outputs: np.ndarray) -> np.ndarray:

@@ -6,13 +6,14 @@ from typing import Any, Never
 
 import keras
 
-from hinton_recipes import _checks, planning
+from hinton_recipes import _checks, _efforts, planning
 from hinton_recipes.backend import replicas
 from hinton_recipes.inspection import tensorboard_logs
 from hinton_recipes.models import building
 from hinton_recipes.plans import Plan, check_plan
 from hinton_recipes.training import (
     backups,
+    effort_choice,
     encoded_rows,
     fit_loop,
     run_data,
@@ -20,6 +21,7 @@ from hinton_recipes.training import (
 )
 from hinton_recipes.training.display import Display, opening
 from hinton_recipes.training.report import NoSkillWarning
+from hinton_recipes.training.time_limit import Deadline
 
 
 def plan(
@@ -29,7 +31,7 @@ def plan(
     task: str | None = None,
     modality: str | None = None,
     sample_rate: int | None = None,
-    effort: str = "standard",
+    effort: _efforts.Effort = "standard",
     *,
     model: keras.Model | None = None,
     backbone: keras.Model | None = None,
@@ -53,7 +55,8 @@ def plan(
         modality: `"table"`, `"series"`, `"audio"`, `"image"` or `"video"`. By
             default it is read from `x`. A table's further axes are flattened.
         sample_rate: Samples a second of raw waveforms. It implies audio.
-        effort: `"fast"`, `"standard"` or `"best"`: how much work to spend.
+        effort: How much work to spend: `"fast"`, `"standard"`, `"best"`, or a multiple
+            of standard. Fast is 0.15 and best is 4.
         model: Your own network, to plan for in place of one that we build. Its
             learning rate is found by a short trial, which leaves it as it was.
         backbone: A pretrained model, to plan a head for, as in `hr.train`.
@@ -108,7 +111,7 @@ def _warn_of_other_unlabeled_rows(plan: Plan, unlabeled: Any) -> None:
         warnings.warn(
             f"The plan was made for {plan.num_unlabeled:,} unlabelled rows, so it will "
             "not work as intended. Pass the same `unlabeled=` to `plan` and `train`.",
-            stacklevel=3,
+            stacklevel=4,
         )
 
 
@@ -135,7 +138,8 @@ def train(
     task: str | None = None,
     modality: str | None = None,
     sample_rate: int | None = None,
-    effort: str | None = None,
+    effort: _efforts.Effort | None = None,
+    time_limit: float | None = None,
     augment: bool | keras.Layer | None = None,
     channels_first: bool | None = None,
     split: str | None = None,
@@ -175,6 +179,8 @@ def train(
             result shares its layers.
         backbone: A pretrained model from raw inputs to a vector or a feature map. The
             result holds a copy of it, and a head that is trained on its features.
+        time_limit: Seconds for the whole call. The effort is chosen to fit, up to any
+            `effort`. A `plan` that would take longer is cut short.
         groups: One value a row. No group is both trained on and held out.
         steps_per_epoch: For a data set that repeats, the batches in one pass.
         seed: Makes the run repeatable.
@@ -196,6 +202,7 @@ def train(
     """
     _checks.verbosity(verbose)
     _refuse(refused)
+    deadline, callbacks = Deadline.of(time_limit), callbacks or ()
     given: dict[str, Any] = {"task": task, "modality": modality, "effort": effort}
     given |= {"sample_rate": sample_rate, "augment": augment, "split": split}
     given |= {"channels_first": channels_first}
@@ -206,6 +213,11 @@ def train(
             f"`plan` must come from `hr.plan`, and already fixes {list(given)}. "
             f"Received: {type(plan).__name__} and {list(choices)}. Pass those to "
             "`hr.plan`."
+        )
+    if deadline and plan is None and backups.folders(callbacks):
+        raise ValueError(
+            "Under `time_limit`, a resumed run could get another network than its "
+            "backup holds. Pass a `plan=` from `hr.plan` too."
         )
     data_given, options = (
         (x, y, unlabeled, validation_data),
@@ -218,37 +230,47 @@ def train(
         plan = plan.for_model(model, backbone)
         plan, rows = encoded_rows.by_plan(data_given, plan, *options)
         model = plan.model
-    with replicas.scope_of(model):
-        if plan is None:
-            plan = planning.make_plan(
-                *rows[:2], groups=groups, encoding=encoding, **choices
-            )
+    display = Display(verbose)
+    known_features: dict[bytes, Any] = {}
+
+    def run_of(plan: Plan, rows: run_data.RawInputs) -> fit_loop.Run:
+        data = run_data.gather(plan, rows, groups, class_weight)
+        backups.check(callbacks, data.splitter.source)
+        compiled = building.compiled_parts(plan, loss, metrics, in_place=True)
+        return fit_loop.Run(*compiled, plan, data, display, log_dir, deadline)
+
+    def run_at(effort: _efforts.Effort) -> fit_loop.Run:
+        planned = plan or planning.make_plan(
+            *rows[:2],
+            groups=groups,
+            encoding=encoding,
+            known_features=known_features,
+            **choices | {"effort": effort},
+        )
         if seed is not None:
-            plan = plan.replace(seed=seed)
+            planned = planned.replace(seed=seed)
         if change:
-            check_plan(plan := change(plan))
-        _warn_of_other_unlabeled_rows(plan, rows.unlabeled)
-        display, callbacks = Display(verbose), callbacks or ()
+            check_plan(planned := change(planned))
+        _warn_of_other_unlabeled_rows(planned, rows.unlabeled)
+        return run_of(planned, rows)
 
-        def run_of(plan: Plan, rows: run_data.RawInputs) -> fit_loop.Run:
-            data = run_data.gather(plan, rows, groups, class_weight)
-            backups.check(callbacks, data.splitter.source)
-            compiled = building.compiled_parts(plan, loss, metrics, in_place=True)
-            return fit_loop.Run(*compiled, plan, data, display, log_dir)
-
-        run = run_of(plan, rows)
-        display.say(opening(plan, run.parts.model))
-        has_stages = rows.unlabeled and (plan.pretrain or plan.consistency)
-        if has_stages and plan.trial_steps and not plan.readouts:
-            alone = planning.for_labels_alone(plan, rows.labeled, groups)
+    with replicas.scope_of(model):
+        if deadline and plan is None:
+            run = effort_choice.fitting_run(run_at, deadline, effort)
+        else:
+            run = run_at("standard" if effort is None else effort)
+        display.say(opening(run.plan, run.parts.model))
+        has_stages = rows.unlabeled and (run.plan.pretrain or run.plan.consistency)
+        if has_stages and run.plan.trial_steps and not run.plan.readouts:
+            alone = planning.for_labels_alone(run.plan, rows.labeled, groups)
             other = run_of(alone, rows._replace(unlabeled=None))
+            other.most_stretch = run.most_stretch
             run = unlabeled_trial.chosen_run(run, other, callbacks)
         history = run.fit(callbacks)
         history.report = report = run.report()
         answers = run.findings.score and run.findings.score.answers
-        history.held_out = (
-            answers[:2] if answers and plan.task == "regression" else None
-        )
+        is_regression = run.plan.task == "regression"
+        history.held_out = answers[:2] if answers and is_regression else None
     display.say(str(report))
     if report.beats_constant is False:
         warnings.warn(

@@ -9,6 +9,7 @@ import numpy as np
 
 from hinton_recipes.backend import fit_adapter
 from hinton_recipes.schedules import Progress, WarmUpAndDecay
+from hinton_recipes.training import time_limit
 from hinton_recipes.training.step_model import TrainingStepModel
 
 # Enough for the consistency ramp, which moves once an epoch.
@@ -38,16 +39,18 @@ def fit(
     peak: float | None,
     callbacks: Sequence[keras.callbacks.Callback],
     ramp_from: float = 0.0,
+    deadline: time_limit.Deadline | None = None,
 ) -> None:
     """Trains for about `steps`, with a whole warm-up and decay."""
     groups = math.ceil(steps / trainer.steps_per_execution)
     each = math.ceil(groups / _MOST_EPOCHS)
     progress = Progress(round(groups / each))
-    ours = [trainer.ramp_callback(progress, ramp_from), *callbacks]
+    ours = time_limit.pacing(progress, deadline)
+    ours += [trainer.ramp_callback(progress, ramp_from), *callbacks]
     fit_adapter.fit(
         trainer,
         batches,
-        ours + ([WarmUpAndDecay(peak)] if peak else []),
+        ours + ([WarmUpAndDecay(peak, progress=progress)] if peak else []),
         epochs=progress.epochs,
         steps_per_epoch=each * trainer.steps_per_execution,
         verbose=0,

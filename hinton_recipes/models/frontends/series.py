@@ -135,7 +135,7 @@ class SeriesRegression(Series):
         older = scaled.shape[1] - plan.forecast.steps
         x = keras.layers.Cropping1D((older, 0), dtype="float32", name="recent")(scaled)
         x = keras.layers.Flatten(dtype="float32", name="recent_values")(x)
-        linear = keras.layers.Dense(
+        linear = layers.PreciseDense(
             outputs.shape[-1],
             kernel_initializer=stacks.constant(plan.forecast.kernel),
             bias_initializer=stacks.constant(plan.forecast.bias),

@@ -67,7 +67,7 @@ class Sound(Convolutional):
         return [1]
 
     def default_filters(self, first: int = 32) -> tuple[int, ...]:
-        return (64, 96, 128)
+        return tuple(times * max(first, 32) for times in (2, 3, 4))
 
     def shift_limits(self, share: float = 0) -> list[int]:
         return [8]

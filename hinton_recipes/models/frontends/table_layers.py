@@ -70,8 +70,13 @@ class PiecewiseLinear(keras.layers.Layer):
         self.low, self.high, self.center = np.array([low, high, center], "float32")
 
     def call(self, inputs: Tensor) -> Tensor:
-        x = (ops.take(inputs, self.columns, axis=1) - self.low) / (self.high - self.low)
-        return ops.concatenate([inputs, ops.clip(x, 0, 1) - self.center], axis=1)
+        x = ops.divide(
+            ops.subtract(ops.take(inputs, self.columns, axis=1), self.low),
+            self.high - self.low,
+        )
+        return ops.concatenate(
+            [inputs, ops.subtract(ops.clip(x, 0, 1), self.center)], axis=1
+        )
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], input_shape[1] + self.columns.size)
