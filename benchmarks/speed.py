@@ -9,6 +9,7 @@ import sys
 import harness
 import keras
 import numpy as np
+from budget import table
 from harness import timed
 from keras import layers
 
@@ -183,12 +184,6 @@ def monte_carlo(folder):
             _compare(label, ours, timed(loop, model, size)[1])
 
 
-def _table(rows, columns=50):
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(rows, columns)).astype("float32")
-    return x, (np.sin(2 * x[:, 0]) + x[:, 1] * x[:, 2] + x[:, 3] / 2 > 0).astype(int)
-
-
 def _small_mlp(columns):
     hidden = [layers.Dense(64, "relu") for _ in range(2)]
     model = keras.Sequential(
@@ -199,26 +194,19 @@ def _small_mlp(columns):
 
 
 def tiny(folder):
-    x, y = _table(150, 4)
+    x, y = table(150, 4)
     ours = timed(hr.train, x, y, effort="fast", verbose=0)[1]
     _compare("150 rows", ours, timed(_small_mlp(4).fit, x, y, epochs=100, verbose=0)[1])
 
 
 def million(folder):
-    x, y = _table(1_000_000)
+    x, y = table(1_000_000)
     plan, planning = timed(hr.plan, x, y)
     model = hr.build(plan)
     auditing = timed(hr.audit, model, x, y)[1]
     epoch = timed(model.fit, x, y, plan.batch_size, verbose=0)[1]
     _compare("plan against an epoch", planning, epoch)
     _compare("audit against an epoch", auditing, epoch)
-
-
-def two_million(folder):
-    x, y = _table(2_020_000)
-    for rows in (200_000, 2_000_000):
-        data = harness.Data(x[:rows], y[:rows], x[-20_000:], y[-20_000:])
-        harness.score(f"{rows:,} rows of 50 columns", data)
 
 
 def importing(folder):
@@ -235,5 +223,5 @@ if __name__ == "__main__":
     harness.main(
         __doc__,
         *(time_to_error, throughput, pretraining, images, monte_carlo),
-        *(tiny, million, two_million, importing),
+        *(tiny, million, importing),
     )
