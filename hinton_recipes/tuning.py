@@ -336,7 +336,7 @@ class RecipeHyperModel(keras_tuner.HyperModel):
                 **compiled.execution_options(model),
             )
             log_dir = boards[0].log_dir if boards else None
-            if trial and plan.seed is not None:
+            if tuner and trial and plan.seed is not None:
                 repeat = self._executions[tuner.project_dir, trial.trial_id]
                 self._executions[tuner.project_dir, trial.trial_id] += 1
                 plan = plan.replace(seed=plan.seed + repeat)

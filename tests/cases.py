@@ -4,7 +4,6 @@ import dataclasses
 import os
 import subprocess
 import sys
-from importlib.metadata import version
 
 import keras
 import numpy as np
@@ -155,10 +154,6 @@ def same_weights(first, second):
 
 def run_python(*arguments, cwd=None, **environment):
     """Runs Python in a fresh process, and returns what it printed."""
-    # It compiles a third sooner. An XLA that does not know the flag would abort.
-    if environment.get("KERAS_BACKEND") == "jax" and version("jax").startswith("0.10."):
-        flag = "--xla_cpu_use_fusion_emitters=false"
-        environment["XLA_FLAGS"] = f"{os.environ['XLA_FLAGS']} {flag}"
     done = subprocess.run(
         [sys.executable, *map(str, arguments)],
         cwd=cwd,

@@ -3,7 +3,17 @@ import functools
 
 import numpy as np
 import pytest
-from cases import Batches, accuracy, blobs, predict, quick, same_weights, small, tones
+from cases import (
+    Batches,
+    accuracy,
+    bars,
+    blobs,
+    predict,
+    quick,
+    same_weights,
+    small,
+    tones,
+)
 from scipy import special
 from sklearn.datasets import load_digits, make_moons
 
@@ -16,7 +26,7 @@ from hinton_recipes.data.statistics import (
     ridge,
     self_training,
 )
-from hinton_recipes.training import input_pipeline
+from hinton_recipes.training import held_out, input_pipeline
 
 
 def bands(rows, seed, share=0.5):
@@ -214,6 +224,17 @@ def test_read_outs_gain_by_self_training_and_are_calibrated():
     assert both.history.report.unlabeled.stages == ["self-training"]
     confidence = predict(both, x).max(axis=1).mean()
     assert confidence == pytest.approx(accuracy(both, x, y), abs=0.1)
+
+
+@pytest.mark.parametrize(("gain", "is_kept"), [(0.9, False), (1.1, True)])
+def test_self_training_needs_a_gain_of_a_standard_error(gain, is_kept, monkeypatch):
+    x, y = bars(60)
+    options = {"planned": {"modality": "series"}, "changes": {"epochs": 1, "seed": 0}}
+    monkeypatch.setattr(held_out, "standard_errors", lambda gains: gain)
+
+    model = quick(x[:20], y[:20], x[20:], **options)
+
+    assert bool(model.history.report.unlabeled.stages) == is_kept
 
 
 def test_self_training_never_sees_the_labels_that_judge_it():

@@ -4,8 +4,6 @@ import ast
 import graphlib
 import pathlib
 
-import keras
-import pytest
 from cases import run_python
 
 import hinton_recipes as hr
@@ -58,26 +56,6 @@ def test_no_exported_function_shadows_a_module():
     functions = {name for name in hr.__all__ if callable(getattr(hr, name))}
 
     assert not functions & {path.stem for path in ROOT.iterdir()}
-
-
-@pytest.mark.skipif(
-    keras.backend.backend() != "tensorflow", reason="this is such a run"
-)
-def test_the_contracts_hold_on_jax_without_tensorflow(request):
-    arguments = [
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        "tests",
-        "-m",
-        "contract",
-    ]
-
-    output = run_python(*arguments, cwd=request.config.rootpath, KERAS_BACKEND="jax")
-
-    assert " passed" in output
 
 
 def test_importing_prints_nothing_and_leaves_the_slow_parts_for_later(tmp_path):

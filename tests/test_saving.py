@@ -61,7 +61,9 @@ def test_every_kind_of_model_reloads_on_the_other_backend_and_trains_on(models):
     backend = "jax" if keras.backend.backend() == "tensorflow" else "tensorflow"
     pytest.importorskip(backend)
 
-    printed = run_python("-c", RELOAD, cwd=models[0], KERAS_BACKEND=backend)
+    printed = run_python(
+        "-c", RELOAD, cwd=models[0], KERAS_BACKEND=backend, XLA_FLAGS=""
+    )
 
     assert set(printed.split()) == set(KINDS)
 

@@ -63,8 +63,8 @@ def of(
 ) -> Teacher | None:
     """Returns the teacher, unless the rows are ids or text, or too large to hold."""
     assert data.unlabeled
-    labeled = [data.splitter.source, data.is_validation_given and data.validation]
-    labeled = [sources.Mapped(rows, parts.prefix()) for rows in labeled if rows]
+    given = data.splitter.source, data.is_validation_given and data.validation
+    labeled = [sources.Mapped(rows, parts.prefix()) for rows in given if rows]
     room = sources.MAX_STORED_BYTES // sources.size_in_bytes(labeled[0].first)
     most = defaults.at(plan.effort, defaults.EFFORTS).graph_rows
     size = min(most * 10 // max(len(shares), 10), room)

@@ -240,12 +240,13 @@ def train(
         return fit_loop.Run(*compiled, plan, data, display, log_dir, deadline)
 
     def run_at(effort: _efforts.Effort) -> fit_loop.Run:
+        choices["effort"] = effort
         planned = plan or planning.make_plan(
             *rows[:2],
             groups=groups,
             encoding=encoding,
             known_features=known_features,
-            **choices | {"effort": effort},
+            **choices,
         )
         if seed is not None:
             planned = planned.replace(seed=seed)
