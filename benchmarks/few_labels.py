@@ -16,6 +16,8 @@ TWELVE = {
     **{"fsdd": 10, "esc10": 10},
     **{"mnist": 10, "fashion_mnist": 10, "cifar10_small": 10},
 }
+# These are quick, and get more draws: 20 rows tell an accuracy only to within 0.1.
+TINY_TABLES = ("noisy", "pendigits", "spambase", "splice_dna")
 SAMPLE_RATES = {"fsdd": 8000, "esc10": 16_000}
 
 
@@ -54,7 +56,7 @@ def tiny(folder):
     for name in folder.chosen(("noisy", *TWELVE)):
         for count in (20, 40):
             found = []
-            for seed in range(10 if name == "noisy" else 3):
+            for seed in range(10 if name in TINY_TABLES else 3):
                 whole = _noisy(seed) if name == "noisy" else _load(folder, name)
                 if count >= 2 * len(set(whole.y)):
                     data = whole.few_labels(count, seed)[0]

@@ -426,6 +426,17 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
             ]
         return dataclasses.replace(self, **changes, reasons=reasons)
 
+    @property
+    def tries_stages(self) -> bool:
+        """Whether a trial on folds decides on pretraining and consistency."""
+        has_stages = self.pretrain or self.consistency
+        return bool(has_stages and self.trial_steps and not self.readouts)
+
+    @property
+    def reads_ids(self) -> bool:
+        """Whether the user's network takes ids or text, and no measurements."""
+        return bool(self.own_network and self.own_network.noisy_input is None)
+
     def for_model(
         self, model: keras.Model | None, backbone: keras.Model | None = None
     ) -> "Plan":

@@ -1,3 +1,5 @@
+# ruff: noqa: E402
+import gc
 import os
 import sys
 from importlib.metadata import version
@@ -10,8 +12,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
 # It compiles a third sooner. An XLA that does not know the flag would abort.
-if os.environ.get("KERAS_BACKEND") == "jax" and version("jax").startswith("0.10."):
-    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
+JAX_FLAG = "--xla_cpu_use_fusion_emitters=false" * version("jax").startswith("0.10.")
+if os.environ.get("KERAS_BACKEND") == "jax":
+    os.environ["XLA_FLAGS"] += f" {JAX_FLAG}"
 if os.environ.get("KERAS_BACKEND") in ("jax", "torch"):
     sys.modules["tensorflow"] = None  # As if it were not installed.
 
@@ -34,6 +37,13 @@ collect_ignore_glob = ["child_*.py"]
 @pytest.fixture(autouse=True)
 def seeded():
     keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def old_objects_are_not_searched_for_garbage():
+    # Tracing and the tuner start many collections, each slower than the last.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

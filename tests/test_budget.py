@@ -12,7 +12,7 @@ from cases import KINDS, accuracy, bars, blobs, predict, same_weights, small
 import hinton_recipes as hr
 from hinton_recipes.backend import replicas
 from hinton_recipes.planning import architecture
-from hinton_recipes.training import time_limit
+from hinton_recipes.training import short_runs, time_limit
 
 
 def work(plan):
@@ -147,6 +147,49 @@ def test_ctrl_c_is_raised_with_the_calibrated_model_so_far(change):
     assert accuracy(model, x, y) > 0.98
     assert predict(model, x).max(axis=1).mean() > 0.96
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_second_ctrl_c_is_raised_at_once():
+    x, y = blobs(1000)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def press(epoch, logs):
+        for _ in range(2):
+            signal.raise_signal(signal.SIGINT)
+
+    twice = keras.callbacks.LambdaCallback(on_epoch_end=press)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        hr.train(x, y, plan=small(hr.plan(x, y)), callbacks=[twice], verbose=0)
+
+    assert not hasattr(caught.value, "model")
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_resumed_run_ends_on_every_row_and_ctrl_c_there_keeps_the_model(
+    tmp_path, monkeypatch
+):
+    x, y = blobs(60)
+    plan = small(lone(hr.plan(x, y, seed=0)), epochs=3, trial_steps=32)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    fit = short_runs.fit
+
+    def press(*_):
+        signal.raise_signal(signal.SIGINT)
+
+    def pressed_in_the_last_stage(trainer, batches, steps, peak, theirs, **options):
+        more = [keras.callbacks.LambdaCallback(on_epoch_end=press)]
+        more *= "ramp_from" in options
+        fit(trainer, batches, steps, peak, [*theirs, *more], **options)
+
+    monkeypatch.setattr(short_runs, "fit", pressed_in_the_last_stage)
+    for more in ([keras.callbacks.LambdaCallback(on_epoch_end=press)], []):
+        callbacks = [keras.callbacks.BackupAndRestore(tmp_path), *more]
+        with pytest.raises(KeyboardInterrupt) as caught:
+            hr.train(x, y, plan=plan, callbacks=callbacks, verbose=0)
+
+    history = caught.value.model.history
+    assert history.epoch == [1, 2]
+    assert history.report.beats_constant
 
 
 def test_the_batch_and_the_rate_follow_the_devices(monkeypatch):

@@ -3,12 +3,14 @@ import random
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from cases import fruit
 from sklearn import model_selection, pipeline, preprocessing
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hinton_recipes as hr
+from hinton_recipes.estimators import recipes
 
 SHORT = {
     "n_networks": 1,
@@ -160,3 +162,10 @@ def test_unlabelled_rows_that_skipped_a_pipelines_scaler_are_refused():
 
     with pytest.raises(ValueError, match="other units"):
         both.fit(x[:50], x[:50, 0] > 5000, recipeclassifier__unlabeled=x[50:])
+
+
+def test_heavy_tails_are_not_taken_for_other_units():
+    for seed in range(40):
+        x = pd.DataFrame(np.random.default_rng(seed).lognormal(0, 2.5, (2030, 3)))
+
+        assert recipes._check_units(x[:30], x[30:]) is None

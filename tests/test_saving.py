@@ -9,6 +9,7 @@ import keras
 import numpy as np
 import pytest
 from cases import KINDS, every_kind_of_column, predict, run_python, small
+from conftest import JAX_FLAG
 from sklearn.base import clone
 
 import hinton_recipes as hr
@@ -61,9 +62,8 @@ def test_every_kind_of_model_reloads_on_the_other_backend_and_trains_on(models):
     backend = "jax" if keras.backend.backend() == "tensorflow" else "tensorflow"
     pytest.importorskip(backend)
 
-    printed = run_python(
-        "-c", RELOAD, cwd=models[0], KERAS_BACKEND=backend, XLA_FLAGS=""
-    )
+    variables = {"KERAS_BACKEND": backend, "XLA_FLAGS": JAX_FLAG * (backend == "jax")}
+    printed = run_python("-c", RELOAD, cwd=models[0], **variables)
 
     assert set(printed.split()) == set(KINDS)
 

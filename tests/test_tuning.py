@@ -220,6 +220,8 @@ def test_a_lead_within_the_noise_does_not_beat_the_plan(tmp_path):
     assert score(0.8, np.ones(100), is_plan=True) == 0.8
     assert 0.79 < score(0.9, 0.9 + noise) < 0.8
     assert (score(0.9, 0.7 + noise), score(0.6, 0.9 + noise)) == (0.9, 0.6)
+    assert score(0.84, np.ones(100), is_plan=True) == 0.84  # A second execution.
+    assert 0.81 < score(0.9, 0.9 + noise) < 0.82
 
 
 def test_a_trial_that_is_clearly_better_wins(tmp_path):

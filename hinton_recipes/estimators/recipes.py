@@ -19,7 +19,7 @@ from hinton_recipes.tables import frames
 from hinton_recipes.tables.encoder import TableEncoder
 from hinton_recipes.training import recipe, run_data
 
-# Means this many deviations apart, or spreads by this factor, are in other units.
+# Medians this many spreads apart, or spreads by this factor, are in other units.
 _UNIT_FACTOR = 5
 
 
@@ -42,11 +42,12 @@ def _check_units(frame: pd.DataFrame, unlabeled: Any) -> None:
         for rows in (frame, unlabeled)
     )
     ours, theirs = ours.astype(float).align(theirs.astype(float), "inner", axis=1)
-    spread = ours.std()[lambda found: found > 0]
-    gap = ((theirs.mean() - ours.mean()) / spread).abs()
-    ratio = theirs.std() / spread
+    centre, spread = ours.median(), ours.quantile(0.75) - ours.quantile(0.25)
+    gap = ((theirs.median() - centre) / spread).abs()
+    ratio = (theirs.quantile(0.75) - theirs.quantile(0.25)) / spread
     differs = (gap > _UNIT_FACTOR) | (ratio > _UNIT_FACTOR) | (ratio < 1 / _UNIT_FACTOR)
-    if len(theirs) >= 20 and differs[spread.index].mean() > 0.5:
+    looks_scaled = (centre.abs() <= 1) & (spread <= 2)
+    if len(theirs) >= 20 and (differs & looks_scaled)[spread > 0].mean() > 0.5:
         raise ValueError(
             "Most columns of `unlabeled` are in other units than those of `X`. A "
             "`Pipeline` does not transform it: transform it yourself, or leave the "

@@ -60,11 +60,9 @@ class PlannedParts(ModelParts):
         key = tuple(map(id, tree.flatten((wanted, None, known))))
         wanted, known = self._in_graph((wanted, known))
         run = functools.partial(self._graph[0].run, wanted, known, training=training)
-        if not training:
-            run = self._functions.setdefault(
-                key, backend.for_few_calls(run, self.model)
-            )
-        return run(values)
+        if not (training or key in self._functions):
+            self._functions[key] = backend.for_few_calls(run, self.model)
+        return (run if training else self._functions[key])(values)
 
     def as_inputs(self, rows: Source) -> Source:
         return named.apart(rows, self.layout)

@@ -30,8 +30,11 @@ def linear(stored: RunData, plan: Plan) -> Answers | None:
     """
     parts = [rows for rows in (stored.training, stored.validation) if rows]
     inputs = [tree.flatten(rows.first[0]) for rows in parts]
-    are_ids = plan.own_network and plan.own_network.noisy_input is None
-    if are_ids or plan.members or len({tuple(a.shape for a in x) for x in inputs}) > 1:
+    if (
+        plan.reads_ids
+        or plan.members
+        or len({tuple(a.shape for a in x) for x in inputs}) > 1
+    ):
         return None
     size = int(np.clip(_VALUES // sum(a.size for a in inputs[0]), *_ROWS_RANGE))
     samples = [rows.sample(size) for rows in parts]

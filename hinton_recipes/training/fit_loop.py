@@ -1,8 +1,9 @@
 """The one training engine: fits a model's parts by a plan."""
 
+import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -131,6 +132,7 @@ class Run(CompiledRun):
         history.plan, history.members = self.plan, self.findings.members
         self.parts.model.history = history
         if error := self._interruption:
+            history.report = self.report()
             error.model = self.parts.model  # type: ignore[attr-defined]
             error.add_note(
                 "The best model so far, calibrated, is this error's `model`. In a "
@@ -202,7 +204,8 @@ class Run(CompiledRun):
             history, score = self._train(callbacks, readouts, deadline, initial_epoch)
         if by_folds and by_folds.answers:
             score, findings.is_from_short_runs = by_folds, True
-            is_whole = len(history.epoch) + initial_epoch == self.plan.epochs
+            is_whole = self.plan.epochs - 1 in history.epoch
+            is_whole |= bool(deadline and deadline.whole.has_cut)
             if is_whole and not self._interruption:
                 self._train_on_every_row(callbacks)
         if score and score.rescaling:
@@ -216,6 +219,19 @@ class Run(CompiledRun):
             reasons = {**self.plan.reasons, "epochs": reason}
             self.plan = dataclasses.replace(self.plan, reasons=reasons)
         return history
+
+    @contextlib.contextmanager
+    def _keeping_interruption(self, is_wanted: bool = True) -> Iterator[Any]:
+        """Yields a `fit`'s callback, with which Ctrl-C waits for the run to finish."""
+        stop = interruption.BetweenSteps()
+        try:
+            with stop.listening():
+                yield stop
+        except KeyboardInterrupt as error:
+            # Other workers may not have been interrupted, and would never answer.
+            if not (is_wanted and stop.can_finish) or replicas.several_workers():
+                raise
+            self._interruption = error
 
     def _train(
         self,
@@ -251,28 +267,22 @@ class Run(CompiledRun):
         elif rows:
             batches = input_pipeline.validation_batches(rows, plan)
             ours += [] if theirs_choose else [best]
-        stop, history = interruption.BetweenSteps(), keras.callbacks.History()
-        ours = [stop, *time_limit.pacing(progress, deadline), *ours]
+        history = keras.callbacks.History()
+        ours = [*time_limit.pacing(progress, deadline), *ours]
         trained_on = feature_cache.with_augmented(self.parts, self.data, features)
         if readouts and readouts.pseudo_labeled and not plan.consistency:
             trained_on = trained_on.with_pseudo_labels(*readouts.pseudo_labeled)
-        try:
-            with stop.listening():
-                history = fit_adapter.fit(
-                    self.trainer,
-                    input_pipeline.training_batches(trained_on, plan, self._seed),
-                    [*ours, *callbacks, history],
-                    validation_data=batches,
-                    initial_epoch=initial_epoch,
-                    epochs=plan.epochs,
-                    steps_per_epoch=self.steps_per_epoch,
-                    verbose=0 if is_rehearsal else self.display.fit_verbose,
-                )
-        except KeyboardInterrupt as error:
-            # Other workers may not have been interrupted, and would never answer.
-            if is_rehearsal or not stop.has_begun or replicas.several_workers():
-                raise
-            self._interruption = error
+        with self._keeping_interruption(not is_rehearsal) as stop:
+            history = fit_adapter.fit(
+                self.trainer,
+                input_pipeline.training_batches(trained_on, plan, self._seed),
+                [stop, *ours, *callbacks, history],
+                validation_data=batches,
+                initial_epoch=initial_epoch,
+                epochs=plan.epochs,
+                steps_per_epoch=self.steps_per_epoch,
+                verbose=0 if is_rehearsal else self.display.fit_verbose,
+            )
         if not all(np.isfinite(weights).all() for weights in model.get_weights()):
             raise FloatingPointError(
                 "The weights are not finite. Lower `learning_rate`."
@@ -298,7 +308,7 @@ class Run(CompiledRun):
             return
         rows = feature_cache.features(self.parts, data.splitter.source)
         every = dataclasses.replace(self._features, training=rows)
-        with self.display.stage("all rows", 1):
+        with self.display.stage("all rows", 1), self._keeping_interruption() as stop:
             short_runs.fit(
                 self.trainer,
                 input_pipeline.training_batches(every, plan, self._trial_seed),
@@ -306,7 +316,7 @@ class Run(CompiledRun):
                     defaults.LAST_STAGE_SHARE * plan.epochs * self.steps_per_epoch
                 ),
                 defaults.LAST_STAGE_RATE_SHARE * plan.learning_rate,
-                self.display.callbacks(),
+                [stop, *self.display.callbacks()],
                 ramp_from=1.0,
                 deadline=self._part_of_time(1),
             )

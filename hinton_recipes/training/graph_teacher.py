@@ -68,8 +68,7 @@ def of(
     room = sources.MAX_STORED_BYTES // sources.size_in_bytes(labeled[0].first)
     most = defaults.at(plan.effort, defaults.EFFORTS).graph_rows
     size = min(most * 10 // max(len(shares), 10), room)
-    are_ids = plan.own_network and plan.own_network.noisy_input is None
-    if are_ids or sum(rows.num_rows for rows in labeled) > size:
+    if plan.reads_ids or sum(rows.num_rows for rows in labeled) > size:
         return None
     x, y = sources.join(chunk[:2] for rows in labeled for chunk in rows.chunks())
     others, *_ = sources.reduced_sample(data.unlabeled, size, parts.prefix())

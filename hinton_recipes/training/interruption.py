@@ -15,21 +15,19 @@ class BetweenSteps(keras.callbacks.Callback):
     Inside a step, JAX has given away the arrays that hold the weights.
 
     Attributes:
-        has_begun: Whether training has reached its first step.
+        can_finish: Whether training has reached its first step, and has had no second
+            Ctrl-C.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self.has_begun = self._is_asked = self._is_held = False
+        self.can_finish = self._is_asked = self._is_held = False
 
     def _ask(self, *_: Any) -> None:
+        if self._is_asked:
+            self.can_finish = False
+            raise KeyboardInterrupt
         self._is_asked = True
-        self._release()
-
-    def _release(self) -> None:
-        if self._is_held:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-        self._is_held = False
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         if self._is_asked:
@@ -38,7 +36,7 @@ class BetweenSteps(keras.callbacks.Callback):
         if is_usual and threading.current_thread() is threading.main_thread():
             self._is_held = True
             signal.signal(signal.SIGINT, self._ask)
-        self.has_begun = True
+        self.can_finish = True
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
@@ -46,6 +44,7 @@ class BetweenSteps(keras.callbacks.Callback):
         try:
             yield
         finally:
-            self._release()
+            if self._is_held:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
         if self._is_asked:  # In the last step.
             raise KeyboardInterrupt

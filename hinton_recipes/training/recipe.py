@@ -261,8 +261,7 @@ def train(
         else:
             run = run_at("standard" if effort is None else effort)
         display.say(opening(run.plan, run.parts.model))
-        has_stages = rows.unlabeled and (run.plan.pretrain or run.plan.consistency)
-        if has_stages and run.plan.trial_steps and not run.plan.readouts:
+        if rows.unlabeled and run.plan.tries_stages:
             alone = planning.for_labels_alone(run.plan, rows.labeled, groups)
             other = run_of(alone, rows._replace(unlabeled=None))
             other.most_stretch = run.most_stretch

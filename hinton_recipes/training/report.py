@@ -146,7 +146,10 @@ class Report:
         """Returns the report of a run on these features."""
         task, table = plan.task, plan.encoding and plan.encoding.table
         kinds = table.kinds if table else {}
-        wild = [f"some targets lie {plan.reasons.get('target_range')}"]
+        wild = [
+            f"some targets lie {plan.reasons.get('target_range')}",
+            "the scores above count any such held-out target at that limit too",
+        ]
         found: dict[str, Any] = {
             "is_from_short_runs": findings.is_from_short_runs,
             "unlabeled": _unlabeled(plan, findings),
@@ -206,10 +209,11 @@ class Report:
         text = f"used for {' and '.join(found.stages)}" if found.stages else "not used"
         if found.without is None:
             return text
+        is_despite = bool(found.stages) and (found.with_them or 0) > found.without
         return (
             f"{text}; a trial on folds gave {self._shown(found.with_them)} with them "
             f"and {self._shown(found.without)} without"
-        )
+        ) + ", but short runs understate their gain" * is_despite
 
     def _lines(self) -> dict[str, str]:
         def name(label: int) -> str:
@@ -231,7 +235,7 @@ class Report:
             "Confidence": self.confidence and f"{self.confidence:.1%} on average",
             "Unlabelled rows": self.unlabeled and self._of_unlabeled(self.unlabeled),
             "Members": "; ".join(
-                f"{kind.strip('<>')} {share:.0%}"
+                f"{kind.strip('<>')}: {share:.0%}"
                 for kind, share in self.members
                 if share >= 0.005
             ),
