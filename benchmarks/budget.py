@@ -1,7 +1,7 @@
 """Time limits, large data and data sets."""
 
 import os
-import resource
+import pathlib
 import subprocess
 import sys
 
@@ -106,7 +106,9 @@ def first_call(folder):
 
 def _peak_on_stream(batches):
     hr.train(Stream(lambda n: table(1000, seed=n), batches), effort="fast", verbose=0)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    # `getrusage` would count the parent's memory too.
+    status = pathlib.Path("/proc/self/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) / 2**20
 
 
 def stream_memory(folder):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import keras
 import numpy as np
-from keras import ops
+from keras import ops, tree
 
 from hinton_recipes import backend, rules
 from hinton_recipes.backend import Tensor, replicas
@@ -166,6 +166,7 @@ class MemberChoice(keras.callbacks.Callback):
         with keras.StatelessScope():
             self.model.reset_metrics()
             logs = self.model.compute_metrics(None, *map(ops.convert_to_tensor, rows))
+        logs = tree.map_structure(ops.convert_to_tensor, logs)  # Floats in Keras 3.13.
         logs = backend.to_numpy(logs) | {"loss": self._own_losses(mixed).mean()}
         return {
             name: value if value.ndim else float(value) for name, value in logs.items()
