@@ -1,5 +1,6 @@
-"""Time limits, large data and data sets."""
+"""Time limits, large data, and each way of passing data."""
 
+import functools
 import os
 import pathlib
 import subprocess
@@ -8,39 +9,35 @@ import sys
 import harness
 import keras
 import numpy as np
-from harness import timed
+import pandas as pd
+from harness import suite, timed
 
 import hinton_recipes as hr
 
-LIMITED = ("letter", "series/CricketX", "fashion_mnist")
-
-
-def _limits(folder, limits):
-    for name in folder.chosen(LIMITED):
-        data = folder.load(name)
-        for limit in limits:
-            options = {"time_limit": limit, "seed": 0, "verbose": 0}
-            model, seconds = timed(hr.train, data.x, data.y, **options)
-            error = data.error(model.predict(data.x_test, 250, verbose=0))
-            note = f"{seconds - limit:+.1f} s, effort {model.history.plan.effort}"
-            harness.report(f"{name}, limit {limit} s", error, seconds, note)
-
-
-def limits(folder):
-    _limits(folder, (15, 60, 300))
-
-
-def limits_slowed(folder):
-    """Another process takes the same cores for ten seconds in every twenty."""
-    code = """import time
+FAST = {"effort": "fast", "seed": 0, "verbose": 0}
+# It takes a core for ten seconds in every twenty.
+RIVAL = """import time
 while True:
     time.sleep(10); end = time.time() + 10
     while time.time() < end: pass"""
-    with subprocess.Popen([sys.executable, "-c", code]) as other:
-        try:
-            _limits(folder, (15, 60))
-        finally:
-            other.kill()
+
+
+@suite("Data", ("letter", "CricketX", "fashion_mnist"))
+def time_limits(folder, name):
+    data = folder.load(name)
+
+    def run(limit, rival="pass"):
+        options = {"time_limit": limit, "seed": 0, "verbose": 0}
+        with subprocess.Popen([sys.executable, "-c", rival]) as other:
+            try:
+                model, seconds = timed(hr.train, data.x, data.y, **options)
+            finally:
+                other.kill()
+        found = model.predict(data.x_test, 250, verbose=0)
+        return {"value": data.error(found), "seconds": seconds}
+
+    quiet = {f"{n} s": functools.partial(run, n) for n in (15, 60, 300)}
+    return quiet | {f"{n} s, busy": functools.partial(run, n, RIVAL) for n in (15, 60)}
 
 
 def table(rows, columns=50, seed=0):
@@ -49,10 +46,18 @@ def table(rows, columns=50, seed=0):
     return x, (np.sin(2 * x[:, 0]) + x[:, 1] * x[:, 2] + x[:, 3] / 2 > 0).astype(int)
 
 
-def two_million(folder):
-    for rows in (200_000, 2_000_000):
-        data = harness.Data(*table(rows), *table(100_000, seed=1))
-        harness.score(f"{rows:,} rows of 50 columns", data, effort="best")
+def _count(name):
+    return int(name.split()[0].replace(",", ""))
+
+
+@suite("Data", ("2,000,000 rows", "200,000 rows", "MNIST as a table"), is_timed=False)
+def best_effort(folder, name):
+    if name.endswith("rows"):
+        data = harness.Data(*table(_count(name)), *table(100_000, seed=1))
+    else:
+        data = folder.load("mnist")
+    options = {"effort": "best", "modality": "table"}
+    return {"Best": harness.scored(data.error, harness.predictions, data, **options)}
 
 
 class Stream(keras.utils.PyDataset):
@@ -69,56 +74,52 @@ class Stream(keras.utils.PyDataset):
         return self.make(index)
 
 
-def data_sets(folder):
-    import tensorflow as tf
-
-    options = {"modality": "table", "effort": "fast", "seed": 0, "verbose": 0}
-    hr.train(*table(200), **options)  # The first call imports and warms up.
-    for name in ("letter", "mnist"):
-        x, y, *_ = folder.load(name)
-        batches = [(x[n : n + 128], y[n : n + 128]) for n in range(0, len(x), 128)]
-        arrays = timed(hr.train, x, y, **options)[1]
-        for kind, rows in (
-            ("tf.data", tf.data.Dataset.from_tensor_slices((x, y)).batch(128)),
-            ("PyDataset", Stream(batches.__getitem__, len(batches))),
-        ):
-            seconds = timed(hr.train, rows, **options)[1]
-            print(f"{name}, {kind}: {seconds:.1f} s against {arrays:.1f}", flush=True)
-
-
 def _in_new_process(call, **variables):
     code = f"import budget; print(budget.{call})"
-    here = os.path.dirname(os.path.abspath(__file__))
     command, variables = [sys.executable, "-c", code], os.environ | variables
+    here = pathlib.Path(__file__).parent
     return float(subprocess.check_output(command, cwd=here, env=variables))
 
 
-def _first_call(rows):
-    return timed(hr.train, *table(rows, 10), effort="fast", verbose=0)[1]
+def seconds_to_train(*rows):
+    return timed(hr.train, *rows, **FAST)[1]
 
 
-def first_call(folder):
-    for rows in (150, 5000):
-        for backend in ("tensorflow", "jax"):
-            seconds = _in_new_process(f"_first_call({rows})", KERAS_BACKEND=backend)
-            print(f"{rows} rows, {backend}: {seconds:.1f} s", flush=True)
+@suite("A table of", ("256 rows", "5,120 rows", "128,000 rows"))
+def interfaces(folder, name):
+    import tensorflow as tf
+
+    x, y = table(rows := _count(name))
+    frame = pd.DataFrame(x).add_prefix("x")
+    batches = [(x[n : n + 128], y[n : n + 128]) for n in range(0, rows, 128)]
+    estimator = hr.estimators.RecipeClassifier(effort="fast", random_state=0)
+    first_call = functools.partial(
+        _in_new_process, f"seconds_to_train(*budget.table({rows}))"
+    )
+    ways = {
+        "Arrays": lambda: seconds_to_train(x, y),
+        "DataFrame": lambda: seconds_to_train(frame, y),
+        "Estimator": lambda: timed(estimator.fit, frame, y)[1],
+        "`tf.data`": lambda: seconds_to_train(
+            tf.data.Dataset.from_tensor_slices((x, y)).batch(128)
+        ),
+        "`PyDataset`": lambda: seconds_to_train(
+            Stream(batches.__getitem__, len(batches))
+        ),
+        "First call": first_call,
+        "First call, JAX": lambda: first_call(KERAS_BACKEND="jax"),
+    }
+    return {way: lambda run=run: {"seconds": run()} for way, run in ways.items()}
 
 
-def _peak_on_stream(batches):
-    hr.train(Stream(lambda n: table(1000, seed=n), batches), effort="fast", verbose=0)
+def _peak_on_stream(rows):
+    hr.train(Stream(lambda n: table(1000, seed=n), rows // 1000), **FAST)
     # `getrusage` would count the parent's memory too.
     status = pathlib.Path("/proc/self/status").read_text()
     return int(status.split("VmHWM:")[1].split()[0]) / 2**20
 
 
-def stream_memory(folder):
-    for batches in (300, 3000):
-        peak = _in_new_process(f"_peak_on_stream({batches})")
-        print(f"{batches * 1000:,} rows: {peak:.2f} GB", flush=True)
-
-
-if __name__ == "__main__":
-    harness.main(
-        __doc__,
-        *(limits, limits_slowed, two_million, data_sets, first_call, stream_memory),
-    )
+@suite("A stream of", ("300,000 rows", "3,000,000 rows"), is_timed=False)
+def stream_memory(folder, name):
+    call = f"_peak_on_stream({_count(name)})"
+    return {"Peak memory in GB": lambda: {"value": _in_new_process(call)}}

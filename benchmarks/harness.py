@@ -1,16 +1,16 @@
-"""Loads benchmark data, and runs named cases from the command line."""
+"""What the suites share: their data, their form, and how a run is scored."""
 
-import argparse
+import functools
 import os
 import pathlib
 import pickle
-import resource
 import subprocess
-import tempfile
 import time
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
+from sklearn import metrics
 
 import hinton_recipes as hr
 
@@ -31,6 +31,16 @@ class Data(NamedTuple):
         squares = np.square(predictions.ravel() - self.y_test)
         return 100 * np.sqrt(squares.mean()) / self.y_test.std()
 
+    def loss(self, predictions):
+        """Likewise, with 100 times the log-loss for classes."""
+        if self.task == "regression":
+            return self.error(predictions)
+        classes = range(predictions.shape[1])
+        return 100 * metrics.log_loss(self.y_test, predictions, labels=classes)
+
+    def first(self, count):
+        return self._replace(x=self.x[:count], y=self.y[:count])
+
     def few_labels(self, count, seed):
         """Returns the data with a class-balanced draw of labels, and the other rows."""
         rng, classes = np.random.default_rng(seed), np.unique(self.y)
@@ -45,16 +55,14 @@ class Data(NamedTuple):
 
 
 class Folder(NamedTuple):
+    """The data sets. With `validation`, part of the training rows is the test."""
+
     path: pathlib.Path
     validation: bool
-    only: list | None = None
-
-    def chosen(self, names):
-        """Returns those of a suite's sets that `--only` names, or else all."""
-        return [name for name in names if not self.only or name in self.only]
 
     def arrays(self, name):
-        return np.load(self.path / f"{name}.npz")
+        (path,) = (*self.path.glob(f"{name}.npz"), *self.path.glob(f"*/{name}.npz"))
+        return np.load(path)
 
     def load(self, name):
         file = self.arrays(name)
@@ -70,60 +78,83 @@ class Folder(NamedTuple):
         return Data(x[kept], y[kept], x[held], y[held], task)
 
 
+class Suite(NamedTuple):
+    """One table of the manual: a row for each set, and a column for each way.
+
+    Attributes:
+        ways: From a folder and a set's name to a function for each way. That returns a
+            cell: a dict with any of `value`, `spread`, `seconds` and `note`.
+        heading: Of the first column.
+        sets: Their names.
+        mean: Makes the last row, if there is one.
+        is_timed: Whether its seconds count, so that it needs a quiet machine.
+    """
+
+    ways: Callable[[Folder, str], dict[str, Callable[[], dict]]]
+    heading: str
+    sets: Iterable[str]
+    mean: Callable[[list[float]], float] | None = None
+    is_timed: bool = True
+
+    @property
+    def name(self):
+        return self.ways.__name__
+
+
+def suite(*args, **kwargs):
+    """Makes a function the `ways` of a `Suite`."""
+    return lambda ways: Suite(ways, *args, **kwargs)
+
+
 def timed(function, *args, **kwargs):
     """Returns what `function` returns, and the seconds that it took."""
     start = time.perf_counter()
     return function(*args, **kwargs), time.perf_counter() - start
 
 
-def in_own_environment(peer, *arguments):
-    """Runs `peers.py` under the Python that the variable `<PEER>_PYTHON` names.
-
-    It returns the peer's predictions and seconds, or `None` if that is not set.
-    """
-    if (python := os.environ.get(f"{peer.upper()}_PYTHON")) is None:
-        return None
-    script = pathlib.Path(__file__).with_name("peers.py")
-    with tempfile.TemporaryDirectory() as folder:
-        exchange = pathlib.Path(folder, "exchange.pickle")
-        exchange.write_bytes(pickle.dumps(arguments))
-        command = [python, script, peer, exchange]
-        subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-        return pickle.loads(exchange.read_bytes())
+def predictions(data, unlabeled=None, seed=0, **options):
+    """Trains on `data`, and returns our predictions for its test rows."""
+    options |= {"task": data.task, "seed": seed, "verbose": 0}
+    model = hr.train(data.x, data.y, unlabeled, **options)
+    return model.predict(data.x_test, batch_size=250, verbose=0)
 
 
-def ours(data, unlabeled=None, seed=0, **planned):
-    """Returns our test predictions, and the seconds to plan and train."""
-    start = time.perf_counter()
-    model = hr.train(
-        data.x, data.y, unlabeled, verbose=0, task=data.task, seed=seed, **planned
-    )
-    seconds = time.perf_counter() - start
-    return model.predict(data.x_test, batch_size=250, verbose=0), seconds
+def scored(score, predict, *args, **kwargs):
+    """Returns the way that times `predict`, and scores what it returns."""
+
+    def way():
+        found, seconds = timed(predict, *args, **kwargs)
+        return {"value": score(found), "seconds": seconds}
+
+    return way
 
 
-def report(label, error, seconds, note=""):
-    print(f"{label:<44}{error:7.2f}{seconds:7.0f} s  {note}", flush=True)
+def efforts(data, score=None, **options):
+    """Returns our two usual ways."""
+    score = score or data.error
+    return {
+        effort.title(): scored(score, predictions, data, effort=effort, **options)
+        for effort in ("standard", "fast")
+    }
 
 
-def score(label, data, note="", **arguments):
-    """Trains on `data`, prints the error and the time, and returns the error."""
-    predictions, seconds = ours(data, **arguments)
-    report(label, data.error(predictions), seconds, note)
-    return data.error(predictions)
+@functools.cache
+def _peers():
+    command = [os.environ["PEERS_PYTHON"], pathlib.Path(__file__).with_name("peers.py")]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
-def main(description, *cases):
-    by_name = {case.__name__: case for case in cases}
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=pathlib.Path, help="the folder of .npz files")
-    parser.add_argument("cases", nargs="+", choices=by_name)
-    parser.add_argument(
-        "--validation", action="store_true", help="score on part of the training rows"
-    )
-    parser.add_argument("--only", nargs="+", help="some of a suite's sets")
-    arguments = parser.parse_args()
-    for name in arguments.cases:
-        by_name[name](Folder(arguments.data, arguments.validation, arguments.only))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"Peak memory: {peak:.2f} GB")
+def peer(score, name, *arguments):
+    """Returns the way that runs a function of `peers.py`, in their environment."""
+
+    def way():
+        pickle.dump((name, arguments), _peers().stdin)
+        _peers().stdin.flush()
+        found, seconds = pickle.load(_peers().stdout)
+        return {"value": score(found), "seconds": seconds}
+
+    return way
+
+
+def mean_and_spread(values):
+    return {"value": np.mean(values), "spread": np.std(values, ddof=1)}

@@ -140,19 +140,17 @@ def _on(name, prepare):
 
 
 # For each name, what builds the network from the data, and what loads the data.
-SIX = {
+NETWORKS = {
     "MLP, letter": (mlp, _on("letter", _standardized)),
     "Convnet, MNIST": (convnet, _on("mnist", _pixels)),
     "Residual net, Fashion-MNIST": (resnet, _on("fashion_mnist", _pixels)),
     "LSTM, Japanese vowels": (lstm, _on("japanese_vowels", _standardized)),
     "Transformer, splice": (transformer, _on("splice_dna", _bases)),
     "Embeddings, adult": (embeddings, _adult),
-}
-OTHERS = {
     "MLP, spambase": (mlp, _on("spambase", _standardized)),
     "MLP, concrete": (mlp, _on("concrete", _standardized)),
     "MLP, California": (mlp, _on("california_housing", _standardized)),
     "Convnet, CIFAR-10": (convnet, _on("cifar10_small", _pixels)),
     "LSTM, pendigits": (lstm, _on("pendigits", _strokes)),
-    "Transformer, NATOPS": (transformer, _on("series/NATOPS", _standardized)),
+    "Transformer, NATOPS": (transformer, _on("NATOPS", _standardized)),
 }
