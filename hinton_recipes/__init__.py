@@ -18,7 +18,7 @@ if typing.TYPE_CHECKING:
     from hinton_recipes import distribute, estimators, tuning
     from hinton_recipes.comparison import compare
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "NoSkillWarning",

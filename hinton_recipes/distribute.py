@@ -18,6 +18,8 @@ import keras
 from hinton_recipes import backend
 from hinton_recipes.backend import replicas
 
+__all__ = ["MultiWorkerMirroredStrategy", "get_strategy"]
+
 if backend.TENSORFLOW:
     import tensorflow as tf
 

@@ -7,15 +7,18 @@ from typing import Any
 import keras
 import numpy as np
 
+from hinton_recipes._saving import register
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.backend import Tensor
+
+__all__ = ["HePositive"]
 
 # The share of a unit's weight that is spread over all of its inputs. At 0.1,
 # fifty layers average the differences between units away.
 _FLOOR = 0.01
 
 
-@keras.saving.register_keras_serializable("hinton_recipes")
+@register
 class HePositive(keras.initializers.Initializer):
     """Small positive weights under which a ReLU signal keeps its size.
 

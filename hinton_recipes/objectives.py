@@ -7,9 +7,8 @@ import keras
 import numpy as np
 from keras import metrics, ops
 
+from hinton_recipes._saving import register
 from hinton_recipes.backend import Tensor
-
-_register = keras.saving.register_keras_serializable("hinton_recipes")
 
 _BINARY_METRICS = (
     metrics.AUC,
@@ -31,7 +30,7 @@ _BINARY_METRICS = (
 )
 
 
-@_register
+@register
 class ScaledSquaredError(keras.losses.Loss):
     """Mean squared error in units of `scale`, which has one value a target.
 
@@ -52,7 +51,7 @@ class ScaledSquaredError(keras.losses.Loss):
         return {**super().get_config(), "scale": self.scale.tolist()}
 
 
-@_register
+@register
 class SmoothedCrossentropy(keras.losses.Loss):
     """Cross-entropy against labels mixed with `smoothing` parts of `prior`.
 
@@ -95,7 +94,7 @@ class _PositiveColumn(metrics.Metric):
 
 # Subclasses, so that `EarlyStopping` still knows which way is better.
 _ON_POSITIVE_COLUMN: dict[type, Any] = {
-    stock: _register(type(f"Positive{stock.__name__}", (_PositiveColumn, stock), {}))
+    stock: register(type(f"Positive{stock.__name__}", (_PositiveColumn, stock), {}))
     for stock in _BINARY_METRICS
 }
 

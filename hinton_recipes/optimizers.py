@@ -7,7 +7,10 @@ import keras
 from keras import ops
 
 from hinton_recipes import _checks
+from hinton_recipes._saving import register
 from hinton_recipes.backend import Tensor
+
+__all__ = ["ConvMuon"]
 
 # Jordan's polynomial, which takes small singular values towards 1 in a few steps.
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
@@ -36,7 +39,7 @@ def _is_convolution_kernel(variable: Any) -> bool:
     return len(variable.shape) > 3 and variable.shape[-1] > 4
 
 
-@keras.saving.register_keras_serializable("hinton_recipes")
+@register
 class ConvMuon(keras.optimizers.Adam):
     """Muon for the kernels of 2D and 3D convolutions, and Adam for all else.
 

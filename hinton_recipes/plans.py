@@ -391,7 +391,7 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         """How many networks the model holds."""
         return self.folds * sum(not kind.is_linear for kind in self.members) or 1
 
-    def replace(self, **changes: Any) -> "Plan":
+    def replace(self, **changes: Any) -> Plan:
         """Returns a copy with these attributes changed, and no others.
 
         What describes the data cannot be changed: call `hr.plan` again.
@@ -439,7 +439,7 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
 
     def for_model(
         self, model: keras.Model | None, backbone: keras.Model | None = None
-    ) -> "Plan":
+    ) -> Plan:
         """Returns this plan with the user's network or backbone, or refuses it."""
         plan = self
         for name, given, record in (
@@ -486,7 +486,7 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
         return tree.map_structure(lambda value: value, config)
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> "Plan":
+    def from_config(cls, config: Mapping[str, Any]) -> Plan:
         """Returns the plan that `get_config` described."""
         fields = dict(config)
         version = fields.pop("format_version", None)

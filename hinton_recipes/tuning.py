@@ -22,6 +22,8 @@ from hinton_recipes.training import encoded_rows, fit_loop, run_data, search_evi
 from hinton_recipes.training.display import Display
 from hinton_recipes.training.run_callbacks import of_kind
 
+__all__ = ["RecipeHyperModel"]
+
 
 def _choice(hp: Any, name: str, planned: Any, others: Iterable[Any]) -> Any:
     # Choices, since a grid over a range would not contain the planned value.

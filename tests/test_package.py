@@ -10,7 +10,7 @@ import hinton_recipes as hr
 
 ROOT = pathlib.Path(hr.__file__).parent
 TIERS = [
-    "_checks _efforts _optimizers _seeds backend rules tables",
+    "_checks _efforts _optimizers _saving _seeds backend rules tables",
     "data distribute layers objectives optimizers schedules",
     "initializers inspection plans",
     "auditing models monte_carlo pretraining",

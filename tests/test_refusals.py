@@ -9,6 +9,7 @@ import hinton_recipes as hr
 
 X, Y = blobs(60)
 PLAN = hr.plan(X, Y)
+FAR = X.astype("float64") + 1.7e9
 
 CASES = {
     "no values": {"x": X[:0], "y": Y[:0]},
@@ -37,6 +38,10 @@ CASES = {
     "needs `sample_rate=`": {"x": X, "y": Y, "modality": "audio"},
     "look like audio": dict(zip("xy", tones(samples=4000), strict=True)),
     "swing about zero": {"x": tones(samples=4000)[0] / 32768, "y": tones()[1]},
+    "how `x` varies: by 1.*around 1700000001": {"x": Batches(FAR, Y)},
+    "how `x` varies": {"x": FAR[..., None], "y": Y, "modality": "series"},
+    "lose how `x`": {"x": [FAR[n % 9 :, :2] for n in range(60)], "y": Y},
+    "how `y` varies": {"x": Batches(X, FAR[:, 0])},
     "needs one-hot": {"x": X, "y": Y, "metrics": ["AUC"]},
     "channels-first": {"x": np.ones((60, 3, 16, 16)), "y": Y},
     "from_logits": {
@@ -54,3 +59,9 @@ def test_train_refuses(message, monkeypatch):
 
     with pytest.raises(ValueError, match=message):
         hr.train(**CASES[message])
+
+
+def test_an_offset_that_float32_can_hold_or_a_constant_with_rounding_is_taken():
+    x = np.stack([X + np.float64(1e5), 1e5 + 1e-11 * X.astype("float64")], axis=-1)
+
+    assert hr.plan(x, Y, modality="series").input_shape == (6, 2)

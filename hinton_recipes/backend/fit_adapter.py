@@ -97,7 +97,7 @@ def _dataset(
 
     def item(ticket: Tensor) -> Any:
         found = tf.numpy_function(fetch, [ticket], [a.dtype for a in parts])
-        found = list(map(tf.ensure_shape, found, map(shape, parts)))
+        found = list(map(tf.ensure_shape, found, map(shape, parts), strict=True))
         if as_floats:
             found = [tf.cast(a, "float32") if a.dtype == tf.uint8 else a for a in found]
         return tree.pack_sequence_as(first, found)

@@ -11,6 +11,7 @@ from hinton_recipes.data.streaming import datasets
 from hinton_recipes.data.streaming.datasets import is_dataset
 
 _FLOAT32_MAX = float(np.finfo("float32").max)
+_PRECISION_TEST_ROWS = 64
 
 
 def _is_no_number(cell: Any) -> bool:
@@ -69,6 +70,24 @@ def as_array(value: Any, name: str, text: bool = False) -> np.ndarray:
         f"{example!r}. For text, categories and dates, give `hr.train` "
         "a DataFrame."
     )
+
+
+def check_precision(x: np.ndarray, name: str) -> None:
+    """Refuses values that sit on so large an offset that float32 blurs them."""
+    if x.itemsize < 4 or x.dtype == "float32":
+        return
+    x = x[:: len(x) // _PRECISION_TEST_ROWS + 1].astype("float64")
+    x = np.where(np.isnan(x), np.fmax.reduce(x), x)
+    size, spread = abs(x.mean(axis=0)), x.std(axis=0)
+    # Below these, a constant may differ from itself by rounding.
+    varies = (size > 1e4) & (spread > 1e-12 * size)
+    is_lost = varies & ((x.astype("float32") - x).std(axis=0) > spread / 10)
+    if is_lost.any():
+        raise ValueError(
+            f"Models compute in float32, which would lose how `{name}` varies: by "
+            f"{spread[is_lost][0]:.2g} around {size[is_lost][0]:.10g}. Subtract that "
+            "offset, here and when you predict."
+        )
 
 
 def _pad(clips: np.ndarray, samples: int) -> np.ndarray:

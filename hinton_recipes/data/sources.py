@@ -102,7 +102,7 @@ class Source(abc.ABC):
         """Returns up to `size` rows from all over the data, the same each time."""
 
     @abc.abstractmethod
-    def split(self, held: np.ndarray) -> tuple["Source", "Source"]:
+    def split(self, held: np.ndarray) -> tuple[Source, Source]:
         """Returns the rows where `held` is false, and those where it is true."""
 
     @abc.abstractmethod
@@ -113,7 +113,7 @@ class Source(abc.ABC):
         """Returns a hash of each row and its label, in the order of `labels`."""
         return np.concatenate([fingerprints(chunk[:2]) for chunk in self.chunks()])
 
-    def with_stable_order(self) -> "Source":
+    def with_stable_order(self) -> Source:
         """Returns these rows with their `labels` in the same order in every run."""
         return self
 
@@ -131,7 +131,7 @@ class Source(abc.ABC):
 
     def map(
         self, function: Callable[[Any], Any], reads: float = np.inf, room: int = 0
-    ) -> "Source":
+    ) -> Source:
         """Returns these rows with `function` applied to `x`.
 
         The results are stored if they fit in `storable_bytes` or in `room`, and more

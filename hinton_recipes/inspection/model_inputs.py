@@ -55,7 +55,9 @@ def arranged(source: Source, inputs: Any) -> Source:
         if len(parts) != len(tensors):
             found = list(x) if isinstance(x, dict) else f"{len(parts)} arrays"
             raise ValueError(f"The model's inputs are {names}. Received: {found}.")
-        x = tree.pack_sequence_as(inputs, list(map(_fitted, parts, tensors)))
+        x = tree.pack_sequence_as(
+            inputs, list(map(_fitted, parts, tensors, strict=True))
+        )
         return tree.lists_to_tuples(x)  # `tf.data` would stack a list.
 
     return Mapped(source, arrange)

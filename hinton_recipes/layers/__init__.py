@@ -4,8 +4,6 @@ Their configs are part of the saved-model format.
 """
 
 from hinton_recipes.layers.general import (
-    GAIN_PACE,
-    MOMENTUM,
     BatchNormalization,
     Dropout,
     GlobalMaxPooling1D,
@@ -13,9 +11,7 @@ from hinton_recipes.layers.general import (
     PeriodicFeatures,
     PreciseDense,
     RandomShift,
-    Shape,
     Standardize,
-    our_kind,
 )
 from hinton_recipes.layers.pictures import Cutout, RandomOrientation, Reorient
 from hinton_recipes.layers.random_filters import RandomFilters
@@ -23,8 +19,6 @@ from hinton_recipes.layers.series import FillGaps, RandomWarp, RecentSteps, Scal
 from hinton_recipes.layers.sound import LogMel, MixAndMask, RandomExcerpt
 
 __all__ = [
-    "GAIN_PACE",
-    "MOMENTUM",
     "BatchNormalization",
     "Cutout",
     "Dropout",
@@ -43,7 +37,5 @@ __all__ = [
     "RecentSteps",
     "Reorient",
     "ScaleWindows",
-    "Shape",
     "Standardize",
-    "our_kind",
 ]

@@ -8,10 +8,10 @@ import numpy as np
 from keras import ops
 
 from hinton_recipes import backend
+from hinton_recipes._saving import register
 from hinton_recipes.backend import Tensor, replicas
 
 Shape = tuple[Any, ...]
-register = keras.saving.register_keras_serializable("hinton_recipes")
 
 # For BatchNorm. Averages that forget in 100 steps, as Keras's do, lag a short run.
 MOMENTUM = 0.9

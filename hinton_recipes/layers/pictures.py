@@ -8,8 +8,9 @@ import keras
 import numpy as np
 from keras import ops
 
+from hinton_recipes._saving import register
 from hinton_recipes.backend import Tensor
-from hinton_recipes.layers.general import Augmentation, Shape, register
+from hinton_recipes.layers.general import Augmentation, Shape
 
 # Should two classes be each other's mirror image after all, most of the pictures then
 # still show their own, and the network can learn it.

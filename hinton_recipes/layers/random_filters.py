@@ -9,8 +9,9 @@ from keras import ops
 from scipy import ndimage
 
 from hinton_recipes import _checks, _seeds, backend
+from hinton_recipes._saving import register
 from hinton_recipes.backend import Tensor
-from hinton_recipes.layers.general import Shape, register
+from hinton_recipes.layers.general import Shape
 
 KINDS = ("level", "shape", "change", "outline")
 # An outline is a moving average over about this share of a series.

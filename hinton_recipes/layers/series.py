@@ -6,8 +6,9 @@ import keras
 import numpy as np
 from keras import ops
 
+from hinton_recipes._saving import register
 from hinton_recipes.backend import Tensor
-from hinton_recipes.layers.general import Augmentation, Shape, register
+from hinton_recipes.layers.general import Augmentation, Shape
 
 # The most that `RandomWarp` shifts, stretches and bends, as shares of the length.
 _SHIFT, _STRETCH, _BEND = 0.05, 0.075, 0.04

@@ -9,8 +9,9 @@ import keras
 import numpy as np
 from keras import ops
 
+from hinton_recipes._saving import register
 from hinton_recipes.backend import Tensor, full_precision
-from hinton_recipes.layers.general import Augmentation, Shape, register
+from hinton_recipes.layers.general import Augmentation, Shape
 
 # How much lower than a clip its background lies, in `LogMel`'s units of 22 dB.
 _BACKGROUND_RANGE = (0.7, 3.0)

@@ -49,7 +49,7 @@ class BackboneParts(ReadoutParts):
         x = backend.to_numpy(self._augmentation(given, training=True))
         return x[..., 0] if lacks_channels else x
 
-    def for_fine_tuning(self) -> "FineTuningParts":
+    def for_fine_tuning(self) -> FineTuningParts:
         """Returns the parts of the same layers, for a run with its own optimizer."""
         model = keras.Model(self.model.input, self.model.output)
         tensors = self.joined, self.joined, self.scaled

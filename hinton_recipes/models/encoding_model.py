@@ -8,6 +8,7 @@ from typing import Any, Self
 import keras
 
 from hinton_recipes import _checks
+from hinton_recipes._saving import register
 from hinton_recipes.data import encoding as encodings
 from hinton_recipes.data.encoding import Encoding
 from hinton_recipes.inspection.graph import activation_name
@@ -62,7 +63,7 @@ class Encodes:
         )
 
 
-@keras.saving.register_keras_serializable("hinton_recipes")
+@register
 class EncodingModel(Encodes, keras.Model):
     """A Functional model that matches a table's columns by name, and encodes them.
 

@@ -11,15 +11,15 @@ import numpy as np
 from keras import ops
 
 from hinton_recipes import layers
+from hinton_recipes._saving import register
 from hinton_recipes.backend import Tensor
-from hinton_recipes.layers import Shape
+from hinton_recipes.layers.general import GAIN_PACE, Shape
 
-_register = keras.saving.register_keras_serializable("hinton_recipes")
 # A log-link member predicts at most `exp` of this, times the targets' mean.
 _LARGEST_LOG = 12.0
 
 
-@_register
+@register
 class MemberDense(keras.layers.Layer):
     """One dense layer for each member, as one batched product.
 
@@ -80,7 +80,7 @@ class MemberDense(keras.layers.Layer):
     def _scaled(self, kernel: Tensor) -> Tensor:
         # On the kernel, since on the inputs a gain would need a product of its own.
         if self.has_gains:
-            kernel = kernel * (1 + layers.GAIN_PACE * self.gain[:, :, None])
+            kernel = kernel * (1 + GAIN_PACE * self.gain[:, :, None])
         return (
             kernel * ops.cast(self._scales, kernel.dtype)
             if self.input_scales
@@ -126,7 +126,7 @@ class MemberDense(keras.layers.Layer):
         }
 
 
-@_register
+@register
 class MemberDropout(layers.Dropout):
     """Dropout with a rate for each member, in proportion to its `shares` of `rate`."""
 
@@ -141,7 +141,7 @@ class MemberDropout(layers.Dropout):
         return {**super().get_config(), "shares": self.shares.tolist()}
 
 
-@_register
+@register
 class Mixture(keras.layers.Layer):
     """The weighted mean of the members' logits, or of their scaled predictions.
 

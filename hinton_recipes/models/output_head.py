@@ -12,12 +12,11 @@ import keras
 import numpy as np
 from keras import ops, tree
 
+from hinton_recipes._saving import register
 from hinton_recipes.backend import Tensor
 from hinton_recipes.inspection import loss_functions
 from hinton_recipes.inspection.graph import has_graph, inputs_of
 from hinton_recipes.inspection.output_layer import PROBABILITIES
-
-_register = keras.saving.register_keras_serializable("hinton_recipes")
 
 # Low enough that the probability is exactly zero, and stays so in training.
 NEVER = -1e4
@@ -33,7 +32,7 @@ def _log_odds(p: Tensor) -> Tensor:
     return _log(p) - ops.log(ops.maximum(1 - p, 0) + 3e-8)
 
 
-@_register
+@register
 class Calibration(keras.layers.Layer):
     """Turns a network's outputs into calibrated probabilities, or predictions.
 
@@ -162,7 +161,7 @@ def as_network_outputs(probabilities: Tensor, form: str | None) -> Tensor:
     return _log(probabilities) if form == "logits" else _log_odds(probabilities)
 
 
-@_register
+@register
 class NetworkLoss(keras.losses.Loss):
     """A loss that was compiled for a network's own outputs, given probabilities."""
 
@@ -183,7 +182,7 @@ class NetworkLoss(keras.losses.Loss):
         return {**super().get_config(), "loss": loss, "form": self.form}
 
 
-@_register
+@register
 class NetworkMetric(keras.metrics.Metric):
     """A metric that was compiled for a network's own outputs, given probabilities."""
 

@@ -18,6 +18,7 @@ from hinton_recipes.backend import Tensor
 from hinton_recipes.inspection import output_layer
 from hinton_recipes.inspection.graph import all_layers, graph_of
 from hinton_recipes.inspection.training_state import is_trained
+from hinton_recipes.layers.general import MOMENTUM
 from hinton_recipes.models import copying, output_head, stacks
 from hinton_recipes.models.encoding_model import with_encoding
 from hinton_recipes.models.parts import ModelParts
@@ -132,7 +133,7 @@ class OwnParts(ModelParts):
             self._dense.kernel.assign(self._dense.kernel.numpy() * self._output_gain)
         start, diverged = self.model.get_weights(), False
         for layer, momentum in norms.items():
-            layer.momentum = min(momentum, layers.MOMENTUM)
+            layer.momentum = min(momentum, MOMENTUM)
         try:
             yield
         except FloatingPointError:
@@ -141,7 +142,9 @@ class OwnParts(ModelParts):
         finally:
             for layer, momentum in norms.items():
                 layer.momentum = momentum
-            if diverged or all(map(np.array_equal, start, self.model.get_weights())):
+            if diverged or all(
+                map(np.array_equal, start, self.model.get_weights(), strict=True)
+            ):
                 self.model.set_weights(before)
             elif self._folds:
                 # So that the user's object is calibrated too, or in the targets' units.

@@ -5,11 +5,9 @@ the two ends between which a choice changes smoothly.
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from hinton_recipes import _efforts
-
-_Limits = TypeVar("_Limits", bound=Any)
 
 
 class Effort(NamedTuple):
@@ -72,7 +70,7 @@ _POWERS = {
 }
 
 
-def at(effort: _efforts.Effort, named: Mapping[str, _Limits]) -> _Limits:
+def at[Limits: Any](effort: _efforts.Effort, named: Mapping[str, Limits]) -> Limits:
     """Returns the limits of any effort, given one of this module's tables."""
     standard = named["standard"]
     return standard._make(

@@ -8,7 +8,7 @@ import keras
 from hinton_recipes import _checks, _efforts
 from hinton_recipes.backend import replicas
 from hinton_recipes.data import modality as modalities
-from hinton_recipes.data import splitting, targets
+from hinton_recipes.data import reading, splitting, targets
 from hinton_recipes.data.encoding import Encoding
 from hinton_recipes.data.sources import Source
 from hinton_recipes.data.statistics import whole_numbers
@@ -74,6 +74,8 @@ def _draft_for_our_network(
         task, reasons["task"] = whole_numbers.task_of(labeled)
     described = targets.describe(labeled.labels, task)
     data = Description(labeled, unlabeled, sample_rate)
+    reading.check_precision(data.x, "x")
+    reading.check_precision(data.y, "y")
     if modality is None:
         modality, reasons["modality"] = _modality(data, encoding, channels_first)
     if channels_first and (modality != "series" or len(data.shape) != 2):

@@ -12,6 +12,7 @@ from hinton_recipes.backend import Tensor
 from hinton_recipes.data.statistics.columns import share_one_range
 from hinton_recipes.inspection.health import rms
 from hinton_recipes.inspection.hidden_layers import NORMALIZATIONS, Block
+from hinton_recipes.layers.general import our_kind
 from hinton_recipes.models.member_layers import MemberDense
 from hinton_recipes.pretraining.damping import Damping
 
@@ -45,7 +46,7 @@ def _copy(layer: Any, shape: tuple[Any, ...], **changes: Any) -> keras.Layer:
             config[key] = None
         elif key.endswith("_initializer"):
             config[key] = "zeros"
-    copy = layers.our_kind(layer).from_config(config)
+    copy = our_kind(layer).from_config(config)
     copy.build(shape)
     # An activation with weights, such as `PReLU`, is not part of the copy.
     copy.set_weights(layer.get_weights()[: len(copy.weights)])

@@ -40,7 +40,7 @@ class Target(NamedTuple):
     folds: np.ndarray | None = None
 
     @classmethod
-    def of(cls, y: np.ndarray, task: str, weights: Any, folds: Any) -> "Target":
+    def of(cls, y: np.ndarray, task: str, weights: Any, folds: Any) -> Target:
         """Returns the target for class numbers, or for a matrix of any other labels."""
         if y.ndim == 1:  # The commonest class follows from the others.
             counts = np.bincount(y)

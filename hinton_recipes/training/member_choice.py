@@ -235,7 +235,9 @@ class MemberChoice(keras.callbacks.Callback):
         )
         self._parts.mixture.shares.assign(shares * [one.factor for one in best])
         steps = [(one.epoch + 1) * self.params["steps"] for one in best]
-        self.choices = list(map(Choice, self._plan.members, shares.tolist(), steps))
+        self.choices = list(
+            map(Choice, self._plan.members, shares.tolist(), steps, strict=True)
+        )
         pairs = zip(self._plan.members, best, strict=True)
         if linear := [one for kind, one in pairs if kind.is_linear]:
             one = min(linear, key=lambda one: one.losses.sum())

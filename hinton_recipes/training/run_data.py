@@ -54,12 +54,12 @@ class RunData:
     folds: np.ndarray | None = None
     places: np.ndarray | None = None
 
-    def with_split(self, split: holding_out.Split) -> "RunData":
+    def with_split(self, split: holding_out.Split) -> RunData:
         """Returns the same rows, with others held out."""
         split = split._replace(validation=on_every_worker(split.validation))
         return dataclasses.replace(self, **split._asdict())
 
-    def with_pseudo_labels(self, x: Any, classes: np.ndarray) -> "RunData":
+    def with_pseudo_labels(self, x: Any, classes: np.ndarray) -> RunData:
         """Returns these rows with more to train on, labelled in the same form."""
         _, y, *rest = self.training.first
         labels = np.eye(y.size)[classes] if y.size > 1 else classes
@@ -137,10 +137,8 @@ def read(
 
 def validation_parts(validation_data: Any) -> tuple[Any, ...]:
     """Returns the two or three arrays of `validation_data`, or refuses it."""
-    if not isinstance(validation_data, tuple | list) or len(validation_data) not in (
-        2,
-        3,
-    ):
+    is_sequence = isinstance(validation_data, tuple | list)
+    if not is_sequence or len(validation_data) not in (2, 3):
         raise ValueError(
             "`validation_data` must be `(x, y)`, `(x, y, sample_weight)` or, outside "
             f"the estimators, a data set. Received: {type(validation_data).__name__}."

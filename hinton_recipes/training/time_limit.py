@@ -1,6 +1,7 @@
 """Keeps a run within a time limit, however the machine's speed changes."""
 
 import collections
+import itertools
 import statistics
 import time
 from collections.abc import Callable
@@ -25,12 +26,12 @@ class Deadline:
         has_cut: Whether it has shortened a run.
     """
 
-    def __init__(self, seconds: float, whole: "Deadline | None" = None) -> None:
+    def __init__(self, seconds: float, whole: Deadline | None = None) -> None:
         self.seconds, self.has_cut = seconds, False
         self._end, self.whole = time.monotonic() + seconds, whole or self
 
     @classmethod
-    def of(cls, time_limit: Any) -> "Deadline | None":
+    def of(cls, time_limit: Any) -> Deadline | None:
         """Returns the deadline for a user's `time_limit`, which starts now."""
         if time_limit is None:
             return None
@@ -41,7 +42,7 @@ class Deadline:
         """Returns the seconds that are left, or less than 0."""
         return replicas.from_chief(self._end - time.monotonic())
 
-    def part(self, share: float, spare: float = 0.0) -> "Deadline":
+    def part(self, share: float, spare: float = 0.0) -> Deadline:
         """Returns an earlier one, at `share` of what is left beyond `spare` seconds."""
         return Deadline(share * (self.left() - spare), self.whole)
 
@@ -69,7 +70,7 @@ class Pace(keras.callbacks.Callback):
         if replicas.several_workers() and step % _LEAST_STEPS:
             return
         marks.append((step, left := self._deadline.left()))
-        pairs = list(zip(marks, list(marks)[1:], strict=False))
+        pairs = list(itertools.pairwise(marks))
         if not pairs:
             return
         # The median leaves out tracing and validation. So must the first of few.

@@ -12,6 +12,7 @@ from hinton_recipes import initializers, layers
 from hinton_recipes._seeds import Seeds
 from hinton_recipes.data import modality as modalities
 from hinton_recipes.data.statistics import columns
+from hinton_recipes.layers.general import MOMENTUM
 from hinton_recipes.models import stacks
 from hinton_recipes.models.frontends.base import Frontend
 from hinton_recipes.plans import Plan
@@ -156,9 +157,7 @@ class Convolutional(Frontend):
             )(x)
             if 2 in step.window:
                 x = pooling(step.window, padding=self.padding, name=f"pool_{number}")(x)
-            x = layers.BatchNormalization(
-                momentum=layers.MOMENTUM, name=f"norm_{number}"
-            )(x)
+            x = layers.BatchNormalization(momentum=MOMENTUM, name=f"norm_{number}")(x)
             x = keras.layers.ReLU(name=f"relu_{number}")(x)
         return self.reduced(x)
 

@@ -7,13 +7,12 @@ import keras
 import numpy as np
 from keras import ops
 
+from hinton_recipes._saving import register
 from hinton_recipes.backend import Tensor
-from hinton_recipes.layers import Shape
-
-_register = keras.saving.register_keras_serializable("hinton_recipes")
+from hinton_recipes.layers.general import Shape
 
 
-@_register
+@register
 class OneHotColumns(keras.layers.Layer):
     """Gives the other columns, and then a 0/1 column for each level of each category.
 
@@ -44,7 +43,7 @@ class OneHotColumns(keras.layers.Layer):
         return {**super().get_config(), "categories": self.categories.tolist()}
 
 
-@_register
+@register
 class PiecewiseLinear(keras.layers.Layer):
     """Adds how far a value has come through each bin (Gorishniy et al., 2022).
 
