@@ -95,6 +95,7 @@ def _dataset(
     def fetch(ticket: int) -> list[np.ndarray]:
         return tree.flatten(next(opened.get(int(ticket), iter([first]))))
 
+    @tf.autograph.experimental.do_not_convert
     def item(ticket: Tensor) -> Any:
         found = tf.numpy_function(fetch, [ticket], [a.dtype for a in parts])
         found = list(map(tf.ensure_shape, found, map(shape, parts), strict=True))
@@ -102,6 +103,7 @@ def _dataset(
             found = [tf.cast(a, "float32") if a.dtype == tf.uint8 else a for a in found]
         return tree.pack_sequence_as(first, found)
 
+    @tf.autograph.experimental.do_not_convert
     def items(_: Tensor) -> Any:
         ticket = tf.ensure_shape(tf.numpy_function(begin, [], "int64"), ())
         return tf.data.Dataset.from_tensors(ticket).repeat(count).map(item)
