@@ -129,6 +129,13 @@ def small(plan, **changes):
     return plan.replace(**tiny | changes)
 
 
+def shallow(plan):
+    """Returns `plan` with one layer of each kind, since tracing is slow."""
+    if plan.own_network:
+        return plan
+    return plan.replace(filters=plan.filters[:1], units=plan.units[:1])
+
+
 def hold_out(source, *args, **kwargs):
     held = splitting.held_out_rows(*args, **kwargs)
     return source.split(held) if held.any() else (source, None)

@@ -40,7 +40,7 @@ def main():
     labeled = labeled.shuffle(111).batch(16)
     unlabeled = tf.data.Dataset.from_tensor_slices(x).shuffle(400).batch(16)
     with strategy.scope():
-        plan = small(hr.plan(labeled, unlabeled=unlabeled), units=(16, 16), epochs=2)
+        plan = small(hr.plan(labeled, unlabeled=unlabeled), units=(16,), epochs=2)
         options = {"loss": Noting(), "metrics": [Witness(name="rows")], "verbose": 0}
         model = hr.train(labeled, None, unlabeled, plan, log_dir="logs", **options)
         plain = keras.Sequential([keras.Input((6,)), keras.layers.Dense(3, "softmax")])

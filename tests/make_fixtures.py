@@ -10,22 +10,50 @@ import pickle
 import sys
 
 import numpy as np
-from cases import KINDS, every_kind_of_column, predict, small
+from cases import KINDS, bars, blobs, every_kind_of_column, predict, small
+from own_networks import mlp
 
 import hinton_recipes as hr
 
 
+def _store(folder, name, model, x, y):
+    x, y = x[:4].astype("float32"), y[:4].astype("float32")
+    config = json.dumps(model.history.plan.get_config(), separators=(",", ":"))
+    with (folder / f"{name}.json").open("x") as file:
+        print(config, file=file)
+    model.save(folder / f"{name}.keras")
+    np.savez_compressed(folder / name, x, y, predict(model, x))
+
+
+def _trained(x, y, changes=(), **options):
+    def tiny(plan):
+        plan = small(plan, epochs=1, **dict(changes))
+        if plan.own_network:
+            return plan
+        return plan.replace(units=(8, 8), filters=(4,) * len(plan.filters))
+
+    return hr.train(x, y, plan=tiny, effort="fast", seed=0, verbose=0, **options)
+
+
 def models(folder):
-    for name in ("table", "regression", "image", "audio", "forecast"):
-        x, y, planned = KINDS[name]()
-        plan = small(hr.plan(x, y, **planned, seed=0), units=(8, 8), epochs=1)
-        plan = plan.replace(filters=(4,) * len(plan.filters))
-        metrics = ["auc"] if name == "image" else None
-        model = hr.train(x, y, plan=plan, metrics=metrics, verbose=0)
-        x, y = x[:4].astype("float32"), y[:4].astype("float32")
-        model.save(folder / f"{name}.keras")
-        np.savez_compressed(folder / name, x, y, predict(model, x))
-        (folder / f"{name}.json").write_text(json.dumps(plan.get_config(), indent=1))
+    for name, make in KINDS.items():
+        x, y, options = make()
+        changes = {}
+        if name == "image":
+            options |= {"metrics": ["auc"]}
+            changes = {"symmetries": ["mirror"], "cutout": 0.2}
+        _store(folder, name, _trained(x, y, changes, **options), x, y)
+
+    x, y = blobs()
+    _store(folder, "own_network", _trained(x, y, model=mlp()), x, y)
+    _store(folder, "backbone", _trained(x, y, backbone=mlp()), x, y)
+    table = every_kind_of_column()
+    model = _trained(table, np.array(["apple", "pear"])[table["ripe"] * 1])
+    _store(folder, "frame", model, model.encode(table), table["ripe"].to_numpy())
+    x, y = bars()
+    series = [row[n % 5 :, :2] for n, row in enumerate(x)]
+    model = _trained(series, y)
+    _store(folder, "unequal_series", model, model.encode(series), y)
 
 
 def estimators(folder):

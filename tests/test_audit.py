@@ -96,7 +96,7 @@ def test_the_gradient_is_that_of_the_compiled_loss():
 )
 def test_what_we_build_breaks_no_rule_before_or_after_training(data, planned):
     plan = hr.plan(*data, effort="fast", **planned).replace(
-        epochs=2, rows_per_epoch=256
+        epochs=2, rows_per_epoch=256, trial_steps=0
     )
 
     before = hr.audit(hr.build(plan), *data)

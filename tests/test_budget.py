@@ -121,10 +121,10 @@ def test_compare_and_the_estimators_keep_to_the_limit(clock):
 
     hr.estimators.RecipeRegressor(time_limit=20).fit(x, x[:, 0])
     first, clock.step = clock.now, 1
-    hr.compare(x[:99], x[:99, 0], x, folds=2, time_limit=1000, verbose=0)
+    hr.compare(x[:99], x[:99, 0], x, folds=2, time_limit=300, verbose=0)
 
     assert first <= 20
-    assert clock.now - first <= 1000
+    assert clock.now - first <= 300
 
 
 @pytest.mark.contract

@@ -12,7 +12,7 @@ from unittest import mock
 import keras
 import numpy as np
 import pytest
-from cases import KINDS, accuracy, bars, blobs, fruit, predict, quick, small
+from cases import KINDS, accuracy, bars, blobs, fruit, predict, quick, shallow, small
 
 import hinton_recipes as hr
 from hinton_recipes.backend import fit_adapter, replicas
@@ -34,7 +34,7 @@ class Counted(keras.metrics.Sum):
 def test_two_devices_match_one_when_they_cannot_divide_the_rows(make, two_devices):
     x, y = make(271)
     plan = hr.plan(x[:101], y[:101], x[140:], seed=0)
-    plan = small(plan, **NO_NOISE, **GENTLE, pretrain_steps=4)
+    plan = shallow(small(plan, **NO_NOISE, **GENTLE, pretrain_steps=4))
     assert plan.pretrain
     assert plan.consistency
 
@@ -99,8 +99,7 @@ def test_every_stage_compiles_under_xla_in_bfloat16(kind, policy, monkeypatch, t
         fit_adapter, "compile_options", lambda *_: {"jit_compile": True}
     )
     monkeypatch.setattr(keras.Model, "fit", spy)
-    plan = small(hr.plan(x, y, x, **planned), epochs=2, rows_per_epoch=256)
-    plan = plan.replace(filters=plan.filters[:1], units=(16,))
+    plan = shallow(small(hr.plan(x, y, x, **planned), epochs=2, rows_per_epoch=256))
     model = hr.train(x, y, x, plan, verbose=0)
 
     assert len(seen) > plan.pretrain
@@ -205,7 +204,8 @@ def test_each_kind_learns_on_two_devices_in_mixed_precision(
 
     with two_devices.scope():
         x, y, planned = MATRIX[kind]()
-        model = quick(x, y, planned=planned, changes={"rows_per_epoch": 512})
+        plan = shallow(small(hr.plan(x, y, **planned), rows_per_epoch=512))
+        model = hr.train(x, y, plan=plan, verbose=0)
 
     report = model.history.report
     assert report.score < report.constant * 0.6

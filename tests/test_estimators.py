@@ -5,7 +5,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from cases import fruit
+from cases import blobs, fruit
 from sklearn import model_selection, pipeline, preprocessing
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -169,3 +169,16 @@ def test_heavy_tails_are_not_taken_for_other_units():
         x = pd.DataFrame(np.random.default_rng(seed).lognormal(0, 2.5, (2030, 3)))
 
         assert recipes._check_units(x[:30], x[30:]) is None
+
+
+def test_several_networks_keep_consistency_where_the_trial_speaks_for_it(monkeypatch):
+    monkeypatch.setattr(hr.training.held_out, "gain", lambda *scores: np.inf)
+    x, y = blobs()
+    changes = {"plan_changes": {"pretrain": False, "trial_steps": 16}}
+
+    estimator = hr.estimators.RecipeClassifier(**SHORT | {"n_networks": 2} | changes)
+    estimator.fit(x[:60], y[:60], unlabeled=x)
+
+    assert estimator.plan_.consistency
+    assert estimator.plan_.networks == 2
+    assert estimator.score(x, y) > 0.95

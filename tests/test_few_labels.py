@@ -1,5 +1,4 @@
 import dataclasses
-import functools
 
 import numpy as np
 import pytest
@@ -119,7 +118,9 @@ def test_folds_test_each_row_once_and_keep_groups_whole():
 
 
 def test_compare_finds_no_difference_where_labels_suffice(monkeypatch):
-    short = functools.partial(small, epochs=2)
+    def short(plan):
+        return shallow(small(plan, epochs=2))
+
     plan = hr.planning.make_plan
     monkeypatch.setattr(hr.planning, "make_plan", lambda *a, **k: short(plan(*a, **k)))
     x, y = blobs(spread=0.2)

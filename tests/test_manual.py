@@ -1,5 +1,6 @@
 """The manual's `python` blocks run. Blocks marked `py` are only sketches."""
 
+import inspect
 import pathlib
 import re
 import runpy
@@ -31,6 +32,20 @@ def test_a_pages_code_runs_and_makes_a_model(page):
     exec("\n".join(BLOCK.findall(page.read_text())), names)
 
     assert names["model"].built
+
+
+def test_the_api_reference_has_every_public_name():
+    listed = set(re.findall(r"::: (\S+)", (ROOT / "docs" / "api.md").read_text()))
+
+    def names_in(module):
+        for name in module.__all__:
+            found = getattr(module, name, None)  # One is only for TensorFlow.
+            if inspect.ismodule(found):
+                yield from names_in(found)
+            else:
+                yield f"{module.__name__}.{name}"
+
+    assert not set(names_in(hr)) - listed
 
 
 def test_the_quickstart_beats_a_plain_network_and_saves_its_picture(

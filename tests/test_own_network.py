@@ -316,8 +316,11 @@ def test_a_run_that_diverges_gives_the_weights_back():
 
 @pytest.mark.contract
 def test_two_devices_train_a_network_that_was_made_on_them(two_devices):
+    def short(plan):
+        return plan.replace(epochs=2, rows_per_epoch=2048, trial_steps=2)
+
     with two_devices.scope():
-        model = hr.train(X[:101], Y[:101], X, model=mlp(), effort="fast", verbose=0)
+        model = hr.train(X[:101], Y[:101], X, short, model=mlp(), verbose=0)
 
     assert accuracy(model, X, Y) > 0.97
 

@@ -10,12 +10,23 @@ import numpy as np
 import pytest
 from cases import KINDS, every_kind_of_column, predict, run_python, small
 from conftest import JAX_FLAG
+from own_networks import mlp
 from sklearn.base import clone
 
 import hinton_recipes as hr
 
 FIXTURES = pathlib.Path(__file__).with_name("fixtures")
-PICKLES = sorted(FIXTURES.glob("*/*.pickle"))
+
+
+def stored(suffix):
+    return sorted(FIXTURES.glob(f"*/*.{suffix}"))
+
+
+def release_and_name(path):
+    return f"{path.parent.name}-{path.stem}"
+
+
+PICKLES = stored("pickle")
 
 RELOAD = """
 import pathlib, keras, numpy as np, hinton_recipes
@@ -77,9 +88,7 @@ def test_exports_take_raw_inputs_and_run_without_the_library(models, tf):
     assert set(run_python("-c", SERVE, cwd=folder).split()) == set(KINDS)
 
 
-@pytest.mark.parametrize(
-    "path", sorted(FIXTURES.glob("*/*.keras")), ids=lambda p: p.stem
-)
+@pytest.mark.parametrize("path", stored("keras"), ids=release_and_name)
 def test_a_model_from_a_release_gives_the_answers_that_it_gave(path):
     x, y, wanted = np.load(path.with_suffix(".npz")).values()
 
@@ -89,23 +98,34 @@ def test_a_model_from_a_release_gives_the_answers_that_it_gave(path):
     assert np.isfinite(model.test_on_batch(x, y)).all()
 
 
-@pytest.mark.parametrize(
-    "path", sorted(FIXTURES.glob("*/*.json")), ids=lambda p: p.stem
-)
+def test_a_stored_model_still_reads_its_table_by_name():
+    path = FIXTURES / "0.2.0" / "frame.keras"
+    wanted = np.load(path.with_suffix(".npz"))["arr_2"]
+
+    model = keras.saving.load_model(path)
+
+    found = model.predict_on_batch(every_kind_of_column()[:4].iloc[:, ::-1])
+    np.testing.assert_allclose(found, wanted, 1e-3, 1e-4)
+    assert hr.class_names(model) == ["apple", "pear"]
+
+
+@pytest.mark.parametrize("path", stored("json"), ids=release_and_name)
 def test_a_plan_from_a_release_opens_whole_and_fits_its_models_weights(path):
     config = json.loads(path.read_text())
     x, _, wanted = np.load(path.with_suffix(".npz")).values()
 
     plan = hr.Plan.from_config(config)
 
-    model = hr.build(plan)
+    model = hr.build(
+        plan.for_model(plan.own_network and mlp(), plan.pretrained and mlp())
+    )
     model.set_weights(keras.saving.load_model(path.with_suffix(".keras")).get_weights())
     np.testing.assert_allclose(predict(model, x), wanted, 1e-3, 1e-4)
     kept = json.loads(json.dumps(plan.get_config()))
     assert {name: kept[name] for name in config} == config
 
 
-@pytest.mark.parametrize("path", PICKLES, ids=lambda p: p.stem)
+@pytest.mark.parametrize("path", PICKLES, ids=release_and_name)
 def test_an_estimator_from_a_release_predicts_the_same_and_pickles_again(path):
     inputs, wanted = np.load(path.with_suffix(".npz")).values()
     rows = every_kind_of_column()[:60].iloc[:, ::-1]

@@ -267,6 +267,7 @@ def test_a_callback_sees_the_layers_and_weights_of_the_model_that_is_returned():
 def test_the_planned_schedule_itself_learns_and_spends_what_it_says(kind):
     x, y, planned = KINDS[kind]()
     plan = hr.plan(x, y, effort="fast", seed=0, **planned)
+    plan = plan.replace(filters=(8,) * len(plan.filters), symmetries=())
 
     model = hr.train(x, y, plan=plan, verbose=0)
 

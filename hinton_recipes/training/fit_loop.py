@@ -156,10 +156,9 @@ class Run(CompiledRun):
         verdict, data = self.start.verdict, self.data
         if self.start.weights:
             self.parts.model.set_weights(self.start.weights)
-        if "fold" not in verdict:
-            return
-        self.trainer.class_shares.assign(verdict["shares"])
-        if data.validation and not data.is_validation_given:
+        if "shares" in verdict:
+            self.trainer.class_shares.assign(verdict["shares"])
+        if "fold" in verdict and data.validation and not data.is_validation_given:
             # Only the rows that this start has not seen can still be held out.
             fold = data.splitter.folds(defaults.TRIAL_FOLDS)[:, verdict["fold"]]
             fraction = self.plan.validation_fraction

@@ -57,6 +57,7 @@ def _tried(run: Run, alone: Run) -> Start:
     if plan.consistency:
         shares = class_shares.estimate(*unseen[:2], baseline.others.mean(axis=0))
         shares = np.array(replicas.from_chief(shares.tolist()))
+    if plan.consistency and not plan.members:
         with display.stage("graph", 0.05):
             teacher = graph_teacher.of(run.parts, plan, run.data, shares)
         is_better = bool(teacher and teacher.error <= unseen.errors(plan.task).mean())
@@ -78,10 +79,11 @@ def _tried(run: Run, alone: Run) -> Start:
             with display.stage("short starts", 0.35):
                 found = run.cross_validate(others, uses_unlabeled=True, teacher=teacher)
             if beats_it(found, _needed_by_consistency(unseen)):
-                fold = replicas.from_chief(_most_agreed(found.others))
-                verdict |= {"consistency": plan.consistency, "graph": bool(teacher)}
-                verdict |= {"fold": fold, "shares": shares.tolist()}
-                weights = found.weights[fold]
+                verdict |= {"consistency": plan.consistency, "shares": shares.tolist()}
+                if not plan.members:  # Those have folds of their own, and start again.
+                    fold = replicas.from_chief(_most_agreed(found.others))
+                    verdict |= {"fold": fold, "graph": bool(teacher)}
+                    weights = found.weights[fold]
             else:
                 verdict["pretrain"] = False  # The run was planned for both.
     for one in (run, alone):
