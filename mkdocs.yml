@@ -18,9 +18,11 @@ nav:
       - distribution.md
       - saving.md
   - Reference:
+      - planner.md
       - api.md
       - benchmarks.md
       - architecture.md
+      - adding_a_frontend.md
 plugins:
   - search
   - mkdocstrings:
