@@ -10,6 +10,7 @@ from cases import (
     predict,
     quick,
     same_weights,
+    shallow,
     small,
     tones,
 )
