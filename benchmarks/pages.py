@@ -20,7 +20,6 @@ KINDS = {
     "sounds": "Sounds, and digits of new speakers",
     "few_pictures": "Three sets of 1,000 pictures",
     "backbone": "Photos, on a ResNet-18",
-    "time_to_error": "MNIST as a table",
 }
 
 
@@ -119,10 +118,9 @@ def write(suites, store):
     """Writes the tables of those suites that have results for all their sets."""
     page, rows, timed = ROOT / "docs/benchmarks.md", {}, []
     for suite in suites:
-        cells = store.of(suite.name)
-        is_whole = not suite.mean or len(cells) == len(suite.sets) * len(_ways(cells))
-        if not is_whole or {name for name, _ in cells} != set(suite.sets):
+        if not all(store.has(suite.name, name) for name in suite.sets):
             continue
+        cells = store.of(suite.name)
         fill(page, suite.name, table(suite, cells))
         timed += list(cells.values()) * suite.is_timed
         if suite.name in KINDS:

@@ -13,7 +13,7 @@ import harness
 import keras
 import numpy as np
 from harness import Data, suite
-from sklearn import linear_model, pipeline, preprocessing
+from sklearn import linear_model, model_selection, pipeline, preprocessing
 
 SETS = {"MNIST": "mnist", "Fashion-MNIST": "fashion_mnist", "CIFAR-10": "cifar10_small"}
 
@@ -72,7 +72,10 @@ def pictures(folder, name):
 
 def _linear_probe(data, backbone):
     x, x_test = (backbone.predict(x, verbose=0) for x in (data.x, data.x_test))
-    steps = preprocessing.StandardScaler(), linear_model.LogisticRegression(C=0.01)
+    probe = model_selection.GridSearchCV(
+        linear_model.LogisticRegression(max_iter=1000), {"C": np.logspace(-3, 1, 5)}
+    )
+    steps = preprocessing.StandardScaler(), probe
     return pipeline.make_pipeline(*steps).fit(x, data.y).predict_proba(x_test)
 
 

@@ -37,6 +37,14 @@ def _origin():
     }
 
 
+def _rounded(value):
+    return float(f"{value:.5g}") if isinstance(value, float | np.number) else value
+
+
+def _text(lines):
+    return "".join(json.dumps(line) + "\n" for line in lines)
+
+
 class Store:
     """A file of cells. Several processes may add to it at once."""
 
@@ -51,20 +59,26 @@ class Store:
         """Returns a suite's cells, by their set and way."""
         return {(c["set"], c["way"]): c for c in self._lines() if c["suite"] == suite}
 
-    def add(self, suite, name, way, cell):
-        cell = {
-            key: float(f"{value:.5g}")
-            if isinstance(value, float | np.number)
-            else value
-            for key, value in cell.items()
-        }
+    def has(self, suite, name):
+        return any(key[0] == name for key in self.of(suite))
+
+    def add(self, suite, name, cells):
+        """Stores all the ways of one set."""
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="minutes")
-        line = {"suite": suite, "set": name, "way": way, **cell, "time": now}
+        lines = [
+            {"suite": suite, "set": name, "way": way}
+            | {key: _rounded(value) for key, value in cell.items()}
+            | {"time": now, **_origin()}
+            for way, cell in cells.items()
+        ]
         with self.path.open("a") as file:
-            print(json.dumps(line | _origin()), file=file)
+            file.write(_text(lines))
 
     def drop(self, suite, names):
+        """Forgets these sets of a suite, or with `None` all. Nothing else may run."""
         kept = [
-            c for c in self._lines() if c["suite"] != suite or c["set"] not in names
+            cell
+            for cell in self._lines()
+            if cell["suite"] != suite or (names and cell["set"] not in names)
         ]
-        self.path.write_text("".join(json.dumps(cell) + "\n" for cell in kept))
+        self.path.write_text(_text(kept))

@@ -98,13 +98,16 @@ def esc10(folder):
 
 
 def _new_speakers(folder, first):
-    file, parts = folder.arrays("fsdd"), ("train", "test")[: 2 - folder.validation]
+    file, parts = folder.arrays("fsdd"), ("train", "test")
     x, y, who = (
         np.concatenate([file[f"{name}_{part}"] for part in parts])
         for name in ("x", "y", "speaker")
     )
-    out = np.isin(who, np.unique(who)[first - 1 : first + 1])
-    return Data(x[~out], y[~out], x[out], y[out])
+    place = (np.unique(who, return_inverse=True)[1] + 1 - first) % 6
+    trained, tested = (
+        (place > 2, place == 2) if folder.validation else (place > 1, place < 2)
+    )
+    return Data(x[trained], y[trained], x[tested], y[tested])
 
 
 def _log_mel(clips, rate):

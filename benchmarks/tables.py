@@ -88,7 +88,9 @@ def _sharp(name):
 )
 def unusual_tables(folder, name):
     if name.endswith("genes"):  # One test part would have only a few rows.
-        x, y, _ = _read(folder, name)
+        x, y, task = _read(folder, name)
+        if folder.validation:
+            x, y, *_ = _split(folder._replace(validation=False), x, y, task)
         folds = model_selection.StratifiedKFold(4, shuffle=True, random_state=0)
         splits = [Data(x.iloc[a], y[a], x.iloc[b], y[b]) for a, b in folds.split(x, y)]
     else:
