@@ -34,7 +34,7 @@ def number(
 ) -> None:
     """Refuses anything but a number from 0 up to, and not including, `below`."""
     valid = isinstance(value, numbers.Real) and 0 <= float(value) < below
-    if not valid or (value == 0 and not zero):
+    if not valid or value is True or (value == 0 and not zero):
         raise ValueError(
             f"`{name}` must be a number in {'[' if zero else '('}0, {below:g}). "
             f"Received: {value!r}."

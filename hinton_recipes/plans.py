@@ -430,7 +430,8 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
     def tries_stages(self) -> bool:
         """Whether a trial on folds decides on pretraining and consistency."""
         has_stages = self.pretrain or self.consistency
-        return bool(has_stages and self.trial_steps and not self.readouts)
+        can_try = self.pretrained or not self.readouts
+        return bool(has_stages and self.trial_steps and can_try)
 
     @property
     def reads_ids(self) -> bool:

@@ -287,3 +287,15 @@ def test_what_cannot_work_is_refused():
         plan.replace(pretrain=True)
     with pytest.raises(ValueError, match="missing values"):
         hr.train(np.where(x > 200, np.nan, x), y, backbone=backbone)
+
+
+@pytest.mark.parametrize("gain", [np.inf, -np.inf])
+def test_consistency_stays_only_if_its_trial_speaks_for_it(gain, monkeypatch):
+    monkeypatch.setattr(hr.training.held_out, "gain", lambda *scores: gain)
+    x, y = bars(96)
+
+    model = train(x[:20], y[:20], x[20:], backbone=tiny_backbone())
+
+    assert ("consistency" in model.history.report.unlabeled.stages) == (gain > 0)
+    assert model.history.plan.self_training
+    assert accuracy(model, *bars(seed=1)) > 0.85

@@ -203,3 +203,13 @@ def test_the_batch_and_the_rate_follow_the_devices(monkeypatch):
     assert shared.batch_size == 4 * 128 > alone.batch_size
     assert shared.learning_rate > alone.learning_rate
     assert work(alone) < work(shared) < work(alone) * 512 / alone.batch_size
+
+
+def test_ctrl_c_before_there_is_a_model_leaves_none():
+    def press(plan):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        hr.train(*blobs(), plan=press)
+
+    assert caught.value.model is None

@@ -38,7 +38,10 @@ CASES = {
     "needs `sample_rate=`": {"x": X, "y": Y, "modality": "audio"},
     "look like audio": dict(zip("xy", tones(samples=4000), strict=True)),
     "swing about zero": {"x": tones(samples=4000)[0] / 32768, "y": tones()[1]},
-    "how `x` varies: by 1.*around 1700000001": {"x": Batches(FAR, Y)},
+    "channel 2 has a mean of -1699999999": {
+        "x": Batches(X - [0, 0, 1.7e9, 0, 0, 0], Y)
+    },
+    "`time_limit` must be": {"x": X, "y": Y, "time_limit": True},
     "how `x` varies": {"x": FAR[..., None], "y": Y, "modality": "series"},
     "lose how `x`": {"x": [FAR[n % 9 :, :2] for n in range(60)], "y": Y},
     "how `y` varies": {"x": Batches(X, FAR[:, 0])},
@@ -63,5 +66,6 @@ def test_train_refuses(message, monkeypatch):
 
 def test_an_offset_that_float32_can_hold_or_a_constant_with_rounding_is_taken():
     x = np.stack([X + np.float64(1e5), 1e5 + 1e-11 * X.astype("float64")], axis=-1)
+    x[:, 0, 0] = 1e5 + X[:, 0] / 1000  # A common start.
 
     assert hr.plan(x, Y, modality="series").input_shape == (6, 2)

@@ -72,8 +72,9 @@ class Padding:
             varies = np.ptp(shapes, axis=0) > 0
             if varies.sum() <= 1:
                 axis = int(np.argmax(varies if varies.any() else shapes[0]))
-                first = reading.as_array(next(iter(x)), "x")
-                reading.check_precision(first.swapaxes(0, axis), "x")
+                rows = (reading.as_array(row, "x").swapaxes(0, axis) for row in x)
+                steps = np.concatenate(list(rows))
+                reading.check_precision(np.c_[steps], "x")
                 return cls(max(shape[axis] for shape in shapes), axis)
         raise ValueError(
             "The rows of `x` must all have one shape, but for the length of a series. "

@@ -73,20 +73,22 @@ def as_array(value: Any, name: str, text: bool = False) -> np.ndarray:
 
 
 def check_precision(x: np.ndarray, name: str) -> None:
-    """Refuses values that sit on so large an offset that float32 blurs them."""
+    """Refuses rows if float32 would blur a place on their last axis by its offset."""
     if x.itemsize < 4 or x.dtype == "float32":
         return
-    x = x[:: len(x) // _PRECISION_TEST_ROWS + 1].astype("float64")
-    x = np.where(np.isnan(x), np.fmax.reduce(x), x)
-    size, spread = abs(x.mean(axis=0)), x.std(axis=0)
+    x = x[:: len(x) // _PRECISION_TEST_ROWS + 1].reshape(-1, x.shape[-1])
+    x = np.ma.masked_invalid(x.astype("float64"))
+    mean, spread = x.mean(axis=0), x.std(axis=0)
     # Below these, a constant may differ from itself by rounding.
-    varies = (size > 1e4) & (spread > 1e-12 * size)
-    is_lost = varies & ((x.astype("float32") - x).std(axis=0) > spread / 10)
+    varies = (abs(mean) > 1e4) & (spread > 1e-12 * abs(mean))
+    is_lost = varies & (spread < 3 * np.finfo("float32").eps * abs(mean))
     if is_lost.any():
+        column = np.flatnonzero(is_lost.filled(False))[0]
         raise ValueError(
-            f"Models compute in float32, which would lose how `{name}` varies: by "
-            f"{spread[is_lost][0]:.2g} around {size[is_lost][0]:.10g}. Subtract that "
-            "offset, here and when you predict."
+            f"Models compute in float32, which would lose how `{name}` varies: its "
+            f"column or channel {column} has a mean of {mean[column]:.10g} and a "
+            f"deviation of {spread[column]:.2g}. Subtract that mean from it, here and "
+            "when you predict."
         )
 
 

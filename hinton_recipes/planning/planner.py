@@ -74,8 +74,6 @@ def _draft_for_our_network(
         task, reasons["task"] = whole_numbers.task_of(labeled)
     described = targets.describe(labeled.labels, task)
     data = Description(labeled, unlabeled, sample_rate)
-    reading.check_precision(data.x, "x")
-    reading.check_precision(data.y, "y")
     if modality is None:
         modality, reasons["modality"] = _modality(data, encoding, channels_first)
     if channels_first and (modality != "series" or len(data.shape) != 2):
@@ -98,7 +96,11 @@ def _draft_for_our_network(
     if modality != "table":
         modalities.with_channels(data.shape, modality)
     sequences.choose_reading(draft, data)
-    scaling, reason = data.measure(frontends.of(draft))
+    frontend = frontends.of(draft)
+    if not (sample_rate or draft.categories):  # Those pass through float32 layers.
+        reading.check_precision(frontend.before_scaling(data.x), "x")
+    reading.check_precision(targets.as_columns(data.y), "y")
+    scaling, reason = data.measure(frontend)
     draft.choose(reason, scaling=scaling)
     sequences.choose_windows(draft, data)
     data.drop_foreign_rows()
@@ -192,6 +194,7 @@ def for_labels_alone(plan: Plan, labeled: Source, groups: Any) -> Plan:
     """Returns the plan that `labeled` would get alone, with the user's changes."""
     names = "model", "task", "modality", "sample_rate", "effort", "seed", "encoding"
     asked = {name: getattr(plan, name) for name in names}
+    asked |= {"backbone": plan.backbone, "known_features": plan.known_features}
     if plan.reasons.get("augment") in ("as asked", SET_BY_USER):
         asked["augment"] = plan.augment
     asked["split"] = "ordered" if plan.split == "ordered" else None
@@ -204,4 +207,7 @@ def for_labels_alone(plan: Plan, labeled: Source, groups: Any) -> Plan:
     }
     alone = alone.replace(**changes)
     reasons = {**alone.reasons, **{k: plan.reasons.get(k, "") for k in names}}
-    return dataclasses.replace(alone, num_unlabeled=plan.num_unlabeled, reasons=reasons)
+    kept: dict[str, Any] = {"num_unlabeled": plan.num_unlabeled}
+    if plan.readouts:  # Their self-training has a trial of its own.
+        kept |= {"self_training": plan.self_training, "trial_steps": plan.trial_steps}
+    return dataclasses.replace(alone, **kept, reasons=reasons)

@@ -6,11 +6,16 @@ import numpy as np
 
 from hinton_recipes.backend import replicas
 from hinton_recipes.data import sources
+from hinton_recipes.data.modality import AXES
 from hinton_recipes.data.targets import rarity
 from hinton_recipes.models import frontends
 from hinton_recipes.planning import architecture, defaults
 from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
+
+
+def _spatial_axes(draft: Draft) -> int:
+    return len(AXES.get(draft.modality, ()))
 
 
 def _whole_budget(draft: Draft, data: Description) -> float:
@@ -23,7 +28,7 @@ def budget(draft: Draft, data: Description) -> float:
     """Returns the floating-point operations that the run may take."""
     rows = max(draft.num_examples + data.num_unlabeled, defaults.FEWEST_ROWS)
     flops = min(_whole_budget(draft, data), draft.limits.flops_per_row * rows)
-    return flops * (defaults.VIDEO_BUDGET_SHARE if draft.modality == "video" else 1)
+    return flops * (defaults.VIDEO_BUDGET_SHARE if _spatial_axes(draft) == 3 else 1)
 
 
 def _choose_held_out_share(draft: Draft) -> None:
@@ -58,7 +63,7 @@ def choose_validation(draft: Draft, split: str) -> None:
 def choose_trial(draft: Draft) -> None:
     """Chooses the length of the short runs on folds, where there is a use for them."""
     tries_stages = draft.pretrain or draft.consistency
-    if draft.readouts or (draft.members and not tries_stages):
+    if (draft.readouts or draft.members) and not tries_stages:
         return
     steps = draft.epochs * math.ceil(draft.rows_per_epoch / draft.batch_size)
     share, least = defaults.SHORT_RUNS[bool(draft.consistency)]
@@ -195,7 +200,7 @@ def choose(draft: Draft, data: Description) -> None:
     largest = defaults.TABLE_BATCH
     if data.frontend.is_convolutional:
         largest = defaults.CONVOLUTION_BATCH
-    if draft.modality in ("image", "video"):
+    if _spatial_axes(draft) > 1:
         reason = "orthogonalized steps for the convolutions, and Adam for the rest"
         draft.choose(reason, optimizer="conv_muon")
     choose_run(draft, total, _rate(draft, data), largest)

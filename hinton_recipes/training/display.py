@@ -38,7 +38,7 @@ def opening(plan: Plan, model: keras.Model) -> str:
         _count(model.count_params(), "parameter"),
     ]
     network = ", ".join(part.strip() for part in layers if part)
-    if plan.num_unlabeled and plan.tries_stages and not plan.own_network:
+    if plan.num_unlabeled and plan.tries_stages and not (plan.model or plan.backbone):
         network += "\n         unless a trial prefers the one for your labels alone"
     return f"Task     {task}\nData     {data}\nNetwork  {network}"
 

@@ -48,3 +48,13 @@ class BetweenSteps(keras.callbacks.Callback):
                 signal.signal(signal.SIGINT, signal.default_int_handler)
         if self._is_asked:  # In the last step.
             raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def always_with_model() -> Iterator[None]:
+    """Returns the context in which a Ctrl-C that leaves no model says so by `None`."""
+    try:
+        yield
+    except KeyboardInterrupt as error:
+        vars(error).setdefault("model", None)
+        raise

@@ -117,7 +117,9 @@ class ReadoutChoice:
         found = readout_self_training.tried(
             self._solver, self._readouts, self._plan, rows, outputs, folds, x
         )
-        self.class_shares, self._findings.without_and_with = found.shares, found.answers
+        self.class_shares = found.shares
+        if not (self._plan.consistency and self._findings.without_and_with):
+            self._findings.without_and_with = found.answers
         self._findings.is_self_trained = found.labels is not None
         self.pseudo_labeled = None if found.labels is None else (x, found.labels)
         return found.outputs

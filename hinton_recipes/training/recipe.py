@@ -16,6 +16,7 @@ from hinton_recipes.training import (
     effort_choice,
     encoded_rows,
     fit_loop,
+    interruption,
     run_data,
     unlabeled_trial,
 )
@@ -255,7 +256,7 @@ def train(
         _warn_of_other_unlabeled_rows(planned, rows.unlabeled)
         return run_of(planned, rows)
 
-    with replicas.scope_of(model):
+    with replicas.scope_of(model), interruption.always_with_model():
         if deadline and plan is None:
             run = effort_choice.fitting_run(run_at, deadline, effort)
         else:
@@ -263,7 +264,8 @@ def train(
         display.say(opening(run.plan, run.parts.model))
         if rows.unlabeled and run.plan.tries_stages:
             alone = planning.for_labels_alone(run.plan, rows.labeled, groups)
-            other = run_of(alone, rows._replace(unlabeled=None))
+            unlabeled = rows.unlabeled if alone.self_training else None
+            other = run_of(alone, rows._replace(unlabeled=unlabeled))
             other.most_stretch = run.most_stretch
             run = unlabeled_trial.chosen_run(run, other, callbacks)
         history = run.fit(callbacks)

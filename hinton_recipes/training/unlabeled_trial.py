@@ -53,11 +53,12 @@ def _tried(run: Run, alone: Run) -> Start:
         gain = held_out.gain(baseline.score, found.score)
         return replicas.from_chief(gain > least)
 
-    teacher = None
+    # Members have folds of their own, and read-outs are solved first: both start anew.
+    teacher, goes_on = None, not (plan.members or plan.readouts)
     if plan.consistency:
         shares = class_shares.estimate(*unseen[:2], baseline.others.mean(axis=0))
         shares = np.array(replicas.from_chief(shares.tolist()))
-    if plan.consistency and not plan.members:
+    if plan.consistency and goes_on:
         with display.stage("graph", 0.05):
             teacher = graph_teacher.of(run.parts, plan, run.data, shares)
         is_better = bool(teacher and teacher.error <= unseen.errors(plan.task).mean())
@@ -80,7 +81,7 @@ def _tried(run: Run, alone: Run) -> Start:
                 found = run.cross_validate(others, uses_unlabeled=True, teacher=teacher)
             if beats_it(found, _needed_by_consistency(unseen)):
                 verdict |= {"consistency": plan.consistency, "shares": shares.tolist()}
-                if not plan.members:  # Those have folds of their own, and start again.
+                if goes_on:
                     fold = replicas.from_chief(_most_agreed(found.others))
                     verdict |= {"fold": fold, "graph": bool(teacher)}
                     weights = found.weights[fold]
