@@ -12,6 +12,8 @@ import pandas as pd
 import hinton_recipes as hr
 from hinton_recipes.data import splitting
 
+IS_OLD_KERAS = tuple(map(int, keras.__version__.split(".")[:2])) < (3, 16)
+
 
 def blobs(rows=300, classes=3, columns=6, spread=0.5, seed=0):
     """Class `k` is high in column `k`."""

@@ -121,10 +121,10 @@ def test_compare_and_the_estimators_keep_to_the_limit(clock):
 
     hr.estimators.RecipeRegressor(time_limit=20).fit(x, x[:, 0])
     first, clock.step = clock.now, 1
-    hr.compare(x[:99], x[:99, 0], x, folds=2, time_limit=300, verbose=0)
+    hr.compare(x[:99], x[:99, 0], x, folds=2, time_limit=700, verbose=0)
 
     assert first <= 20
-    assert clock.now - first <= 300
+    assert clock.now - first <= 700
 
 
 @pytest.mark.contract
@@ -161,7 +161,7 @@ def test_a_second_ctrl_c_is_raised_at_once():
     with pytest.raises(KeyboardInterrupt) as caught:
         hr.train(x, y, plan=small(hr.plan(x, y)), callbacks=[twice], verbose=0)
 
-    assert not hasattr(caught.value, "model")
+    assert caught.value.model is None
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 

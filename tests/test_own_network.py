@@ -8,7 +8,7 @@ import keras_tuner
 import numpy as np
 import pandas as pd
 import pytest
-from cases import Batches, accuracy, blobs, predict, same_weights, small
+from cases import IS_OLD_KERAS, Batches, accuracy, blobs, predict, same_weights, small
 from keras import layers, tree
 from own_networks import (
     IMAGES,
@@ -218,11 +218,11 @@ def test_a_compiled_loss_reads_the_networks_own_logits(tmp_path):
 
 def test_compiled_metrics_score_the_result_as_they_do_the_network(tmp_path):
     x, y = blobs(classes=2, spread=2)
-    mine = mlp(layers.Dense(1))
+    mine, container = mlp(layers.Dense(1)), list if IS_OLD_KERAS else tuple
     mine.compile(
         "rmsprop",
         keras.losses.BinaryFocalCrossentropy(from_logits=True),
-        metrics=(keras.metrics.AUC(from_logits=True, name="auc"),),
+        metrics=container([keras.metrics.AUC(from_logits=True, name="auc")]),
         weighted_metrics=[keras.metrics.BinaryAccuracy("right", threshold=0.0)],
     )
     stopping = keras.callbacks.EarlyStopping("val_auc", patience=9)

@@ -8,7 +8,7 @@ import pickletools
 import keras
 import numpy as np
 import pytest
-from cases import KINDS, every_kind_of_column, predict, run_python, small
+from cases import IS_OLD_KERAS, KINDS, every_kind_of_column, predict, run_python, small
 from conftest import JAX_FLAG
 from own_networks import mlp
 from sklearn.base import clone
@@ -27,6 +27,10 @@ def release_and_name(path):
 
 
 PICKLES = stored("pickle")
+reads_fixtures = pytest.mark.skipif(
+    IS_OLD_KERAS,
+    reason="Keras cannot open the files of a later Keras",
+)
 
 RELOAD = """
 import pathlib, keras, numpy as np, hinton_recipes
@@ -88,6 +92,7 @@ def test_exports_take_raw_inputs_and_run_without_the_library(models, tf):
     assert set(run_python("-c", SERVE, cwd=folder).split()) == set(KINDS)
 
 
+@reads_fixtures
 @pytest.mark.parametrize("path", stored("keras"), ids=release_and_name)
 def test_a_model_from_a_release_gives_the_answers_that_it_gave(path):
     x, y, wanted = np.load(path.with_suffix(".npz")).values()
@@ -98,6 +103,7 @@ def test_a_model_from_a_release_gives_the_answers_that_it_gave(path):
     assert np.isfinite(model.test_on_batch(x, y)).all()
 
 
+@reads_fixtures
 def test_a_stored_model_still_reads_its_table_by_name():
     path = FIXTURES / "0.2.0" / "frame.keras"
     wanted = np.load(path.with_suffix(".npz"))["arr_2"]
@@ -109,6 +115,7 @@ def test_a_stored_model_still_reads_its_table_by_name():
     assert hr.class_names(model) == ["apple", "pear"]
 
 
+@reads_fixtures
 @pytest.mark.parametrize("path", stored("json"), ids=release_and_name)
 def test_a_plan_from_a_release_opens_whole_and_fits_its_models_weights(path):
     config = json.loads(path.read_text())
@@ -125,6 +132,7 @@ def test_a_plan_from_a_release_opens_whole_and_fits_its_models_weights(path):
     assert {name: kept[name] for name in config} == config
 
 
+@reads_fixtures
 @pytest.mark.parametrize("path", PICKLES, ids=release_and_name)
 def test_an_estimator_from_a_release_predicts_the_same_and_pickles_again(path):
     inputs, wanted = np.load(path.with_suffix(".npz")).values()
@@ -141,6 +149,7 @@ def test_an_estimator_from_a_release_predicts_the_same_and_pickles_again(path):
         assert "set by you" in str(estimator.plan_)
 
 
+@reads_fixtures
 def test_a_pickle_names_none_of_our_classes_but_the_estimator():
     content = pickle.dumps(hr.estimators.load(PICKLES[0]), protocol=2)
 
