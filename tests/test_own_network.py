@@ -233,7 +233,7 @@ def test_compiled_metrics_score_the_result_as_they_do_the_network(tmp_path):
     ours, theirs = (
         m.test_on_batch(x, y, 1.0 + 5 * y, return_dict=True) for m in (model, mine)
     )
-    assert ours == pytest.approx(theirs, abs=1e-4)
+    assert ours == pytest.approx({k: float(v) for k, v in theirs.items()}, abs=1e-4)
     assert sorted(ours) == ["auc", "loss", "right"]
     assert 0.7 < ours["auc"] < 1
 
