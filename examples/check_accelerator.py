@@ -90,9 +90,10 @@ def ours(policy):
     return error, seconds
 
 
-policies = ["float32", "mixed_bfloat16"]
-if keras.distribution.list_devices()[0].startswith(("gpu", "cuda")):
-    policies.append("mixed_float16")  # A CPU emulates it slowly, and a TPU lacks it.
+# A CPU emulates 16 bits slowly, and a TPU lacks float16.
+device = keras.distribution.list_devices()[0]
+policies = ["float32"] + ["mixed_bfloat16"] * (not device.startswith("cpu"))
+policies += ["mixed_float16"] * device.startswith(("gpu", "cuda"))
 keras.utils.set_random_seed(0)
 with strategy.scope():
     theirs = stock()
