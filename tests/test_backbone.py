@@ -62,7 +62,7 @@ def test_small_grey_pictures_and_names_train_on_a_colour_backbone(tmp_path, rows
     loaded = keras.saving.load_model(tmp_path / "model.keras")
 
     assert sum(rows_read) == len(x)
-    assert model.history.plan.consistency
+    assert "after a trial" in model.history.plan.reasons["consistency"]
     assert accuracy(model, *bars(seed=1)) > 0.85
     assert hr.class_names(loaded) == ["across", "down"]
     np.testing.assert_allclose(predict(loaded, x), predict(model, x), atol=1e-5)
