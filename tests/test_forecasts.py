@@ -8,6 +8,7 @@ from cases import predict, quick, small
 import hinton_recipes as hr
 from hinton_recipes.data import sources
 from hinton_recipes.data.statistics import ridge
+from hinton_recipes.data.windows import times
 from hinton_recipes.training import holding_out
 
 SHORT = {"epochs": 1, "rows_per_epoch": 64}
@@ -145,6 +146,29 @@ def test_held_out_windows_share_no_target_with_training_ones(split, rows):
     y = np.concatenate([part.labels for part in found[:3]])
     for fold in found.folds.T:
         assert y[fold == ridge.TRAINED].max() < y[fold == ridge.JUDGED].min()
+
+
+@pytest.mark.parametrize(
+    ("center", "spread"), [(np.mean, np.std), (np.min, np.ptp)], ids=["z", "min_max"]
+)
+def test_windows_that_were_scaled_one_by_one_are_placed_in_time(center, spread):
+    rng = np.random.default_rng(0)
+    starts = rng.permutation(500)[:300]
+    x = windows(rng.normal(size=(600, 2)).cumsum(axis=0), steps=48)[0][starts]
+    x = (x - center(x, 1, keepdims=True)) / spread(x, 1, keepdims=True)
+
+    found = times(sources.Arrays((x,)))
+
+    np.testing.assert_array_equal(found - found.min(), starts - starts.min())
+
+
+@pytest.mark.parametrize("rows", [50, 200, 1000])
+def test_rows_that_match_only_by_chance_are_not_taken_for_windows(rows):
+    rng = np.random.default_rng(0)
+    waves = np.sin(np.arange(64) / 3 + rng.uniform(0, 2 * np.pi, (rows, 1)))
+
+    assert times(sources.Arrays((waves,))) is None
+    assert times(sources.Arrays((rng.integers(0, 2, (rows, 16)),))) is None
 
 
 def test_unequal_windows_are_lined_up_by_their_ends():

@@ -285,6 +285,7 @@ def test_a_target_on_a_huge_offset_is_predicted_as_without_it():
     model = train(x, y)
 
     assert r2_score(y, model.predict(x, verbose=0)) > 0.999
+    assert r2_score(y, model(x)) > 0.999
     assert model.evaluate(x, y, verbose=0)[1] < 3
 
 

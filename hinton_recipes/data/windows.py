@@ -1,5 +1,7 @@
 """Finds rows that are overlapping windows of longer series, in whatever order."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from hinton_recipes.data.sources import Source
@@ -8,7 +10,7 @@ from hinton_recipes.data.sources import Source
 _MATCHED_STEPS = 32
 _MAX_SHIFT = 128
 _MAX_STEPS = 2**26
-_PROBES = 64
+_PROBES = 256
 
 
 def _hashed(words: np.ndarray) -> np.ndarray:
@@ -20,38 +22,64 @@ def _hashed(words: np.ndarray) -> np.ndarray:
     return found ^ (found >> np.uint64(32))
 
 
-def _steps(source: Source, channels_first: bool) -> np.ndarray:
-    """Returns a hash of each step of each row."""
+def _angles(x: np.ndarray) -> np.ndarray:
+    """Returns what scaling a window keeps: the angle of each two successive changes.
+
+    They are rounded to a twentieth of a radian, far above float32's own rounding.
+    """
+    changes = np.diff(x[:, : _MAX_SHIFT + _MATCHED_STEPS + 2], axis=1)
+    return np.round(20 * np.arctan2(changes[:, 1:], changes[:, :-1]) + 100)
+
+
+def _steps(
+    source: Source, channels_first: bool, view: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Returns a hash of each step of each row's `view`."""
     found = []
     for x, *_ in source.chunks():
-        x = np.atleast_3d(x).astype("float32").view("uint32")
-        found.append(
-            _hashed(x.swapaxes(1, 2) if channels_first else x).astype("uint32")
-        )
+        x = np.atleast_3d(x).astype("float32")
+        x = view(x.swapaxes(1, 2) if channels_first else x)
+        found.append(_hashed(x.view("uint32")).astype("uint32"))
     return np.concatenate(found)
 
 
-def _successors(steps: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the next window after each of `rows`, and its shift, or else 0."""
+def _successors(
+    steps: np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Returns the next window after each of `rows`, and its shift, or else 0.
+
+    Last comes about the share of rows that would have one by chance.
+    """
     size = min(steps.shape[1] // 2, _MATCHED_STEPS)
     heads, firsts, counts = np.unique(
         _hashed(steps[:, :size]), return_index=True, return_counts=True
     )
     nexts, shifts = rows.copy(), np.zeros(len(rows), int)
-    for shift in range(1, min(steps.shape[1] - size, _MAX_SHIFT) + 1):
+    longest = min(steps.shape[1] - size, _MAX_SHIFT)
+    for shift in range(1, longest + 1):
         waiting = np.flatnonzero(shifts == 0)
         tails = _hashed(steps[rows[waiting], shift : shift + size])
         at = np.searchsorted(heads, tails) % len(heads)
         # A start that recurs, as in a flat stretch, places no window.
         found = (heads[at] == tails) & (counts[at] == 1) & (firsts[at] != rows[waiting])
         nexts[waiting[found]], shifts[waiting[found]] = firsts[at[found]], shift
-    return nexts, shifts
+    return nexts, shifts, longest * counts[counts > 1].sum() / len(steps)
+
+
+def _overlapping_share(steps: np.ndarray) -> float:
+    """Returns the share of rows with a successor, less any that chance could give."""
+    probes = np.arange(0, len(steps), len(steps) // _PROBES + 1)
+    _, shifts, by_chance = _successors(steps, probes)
+    shares = np.bincount(shifts, minlength=2)[1:] / len(probes)
+    # At any one shift, at most 1/e of the rows can match a unique start by chance.
+    return float(max(shares.max(), shares.sum() - by_chance))
 
 
 def times(source: Source, channels_first: bool = False) -> np.ndarray | None:
     """Returns each row's place in time, or `None` unless most rows overlap another.
 
-    Separate series are laid one after another, far apart.
+    Each window may have been scaled by itself. Separate series are laid one after
+    another, far apart.
 
     >>> from hinton_recipes.data.sources import Arrays
     >>> windows = np.lib.stride_tricks.sliding_window_view(np.arange(20.0), 8)
@@ -62,11 +90,15 @@ def times(source: Source, channels_first: bool = False) -> np.ndarray | None:
     length = np.atleast_3d(source.first[0]).shape[1 + channels_first]
     if length < 4 or length * source.num_rows > _MAX_STEPS:
         return None
-    steps, rows = _steps(source, channels_first), np.arange(source.num_rows)
-    if np.mean(_successors(steps, rows[:: len(rows) // _PROBES + 1])[1] > 0) <= 0.5:
+    steps = _steps(source, channels_first, np.asarray)
+    if (share := _overlapping_share(steps)) < 0.9:
+        scaled = _steps(source, channels_first, _angles)
+        if (scaled_share := _overlapping_share(scaled)) > share:
+            steps, share = scaled, scaled_share
+    if share <= 0.5:
         return None
-    last, ahead = _successors(steps, rows)
-    for _ in range(len(rows).bit_length()):  # Each round looks twice as far ahead.
+    last, ahead, _ = _successors(steps, np.arange(len(steps)))
+    for _ in range(len(steps).bit_length()):  # Each round looks twice as far ahead.
         last, ahead = last[last], ahead + ahead[last]
     return last * 2**32 - ahead
 

@@ -6,8 +6,9 @@ import warnings
 from typing import Any, Self
 
 import keras
+import numpy as np
 
-from hinton_recipes import _checks
+from hinton_recipes import _checks, backend
 from hinton_recipes._saving import register
 from hinton_recipes.data import encoding as encodings
 from hinton_recipes.data.encoding import Encoding
@@ -73,13 +74,14 @@ class EncodingModel(Encodes, keras.Model):
     """
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        if frames.is_frame(inputs) or (
-            self.encoding.table and isinstance(inputs, dict)
-        ):
-            inputs = keras.ops.convert_to_tensor(
-                self.encode(inputs).__array__(), "float32"
-            )
-        return super().__call__(inputs, *args, **kwargs)
+        """Takes raw rows as `predict` does. Tensors reach the layers as they are."""
+        is_named = self.encoding.table and isinstance(inputs, dict)
+        if not (is_named or frames.is_frame(inputs) or isinstance(inputs, np.ndarray)):
+            return super().__call__(inputs, *args, **kwargs)
+        outputs = super().__call__(np.asarray(self.encode(inputs)), *args, **kwargs)
+        if self.encoding.labels.offset:  # Not every backend has tensors of float64.
+            return self.encoding.labels.restored(backend.to_numpy(outputs))
+        return outputs
 
     @property
     def encoded_inputs(self) -> list[str]:
