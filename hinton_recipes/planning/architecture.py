@@ -13,6 +13,9 @@ from hinton_recipes.planning.description import Description
 from hinton_recipes.planning.draft import Draft
 from hinton_recipes.plans import Plan
 
+# One spatial axis gains nothing from the larger ones.
+_SIZES_1D = defaults.FRONTEND_SIZES[-2:]
+
 
 def dense_inputs(draft: Draft | Plan) -> int:
     """Returns how many values the first dense layer reads."""
@@ -62,7 +65,7 @@ def _table(draft: Draft, data: Description) -> None:
 def _dilated_filters(draft: Draft, first: int) -> tuple[int, ...]:
     rows = np.log(defaults.FRONTEND_ROWS_RANGE)
     width = np.interp(math.log(draft.num_examples), rows, defaults.SERIES_FILTERS_RANGE)
-    width *= first / defaults.FRONTEND_SIZES_1D[0][0]
+    width *= first / _SIZES_1D[0][0]
     return (8 * round(width / 8),) * defaults.SERIES_STAGES
 
 
@@ -85,9 +88,7 @@ def _convolutions(draft: Draft, data: Description, budget: float) -> None:
         draft.choose("so that the last convolution sees the whole series", dilated=True)
     enough = enough_rows(draft, data)
     is_1d = len(frontend.grid_shape) == 2
-    for first, convolutions in (
-        defaults.FRONTEND_SIZES_1D if is_1d else defaults.FRONTEND_SIZES
-    ):
+    for first, convolutions in _SIZES_1D if is_1d else defaults.FRONTEND_SIZES:
         first = 8 * round(first * draft.limits.size / 8)
         filters = (
             _dilated_filters(draft, first)

@@ -59,10 +59,8 @@ def _head(draft: Draft, data: Description) -> None:
 
 
 def _fine_tuning(draft: Draft, extractor: backbones.Extractor, x: Any) -> None:
-    rows, effort = (
-        draft.num_examples,
-        defaults.at(draft.effort, defaults.BACKBONE_EFFORTS),
-    )
+    rows = draft.num_examples
+    effort = defaults.at(draft.effort, defaults.BACKBONE_EFFORTS)
     groups = effort.fine_tuning_passes * min(
         rows, math.sqrt(rows * defaults.BACKBONE_ROWS)
     )
@@ -86,7 +84,7 @@ def for_fine_tuning(plan: Plan) -> Plan:
         epochs=1,
         rows_per_epoch=plan.fine_tuning_steps * defaults.LEAST_BATCH,
         batch_size=defaults.LEAST_BATCH,
-        learning_rate=defaults.FINE_TUNING_RATE,
+        learning_rate=defaults.BACKBONE_RATE * defaults.FINE_TUNING_RATE_SHARE,
         consistency=0.0,
         adversarial_step=0.0,
         self_training=0,

@@ -26,7 +26,7 @@ class Effort(NamedTuple):
         least_rows: See `least_passes`.
         table_units: The width of a table's hidden layers.
         wide_table_units: The same for a table of `WIDE_COLUMNS` or more.
-        wide_table_rate: Adam's peak rate for such a table.
+        table_rate: Adam's peak rate for one network on a table.
         input_noise: The share of the usual input noise that a run on many labels
             has time for.
         stock_passes: The user's network gets the time of so many passes of a stock
@@ -43,7 +43,7 @@ class Effort(NamedTuple):
     least_rows: float
     table_units: int
     wide_table_units: int
-    wide_table_rate: float
+    table_rate: float
     input_noise: float
     stock_passes: float
     graph_rows: int
@@ -106,10 +106,10 @@ SPARE_TIME = (0.5, 0.01)
 # Measuring the data.
 SAMPLE_ROWS = 10_000
 NEIGHBOUR_ROWS = 2000
-FOREIGN_TEST_ROWS = 500
+# For a test that chooses between two options, and for one that need only be rough.
+TEST_ROWS = 1000
+ROUGH_TEST_ROWS = 500
 REDUNDANCY_ROWS = 6000
-# With fewer labelled rows than this, unlabelled ones are measured too.
-REDUNDANCY_LEAST_ROWS = 4000
 # The share of a column that the others explain, from no stand-ins to plenty.
 REDUNDANCY_RANGE = (0.6, 0.85)
 # Fewer columns than this cannot fully stand in for each other, however alike.
@@ -134,8 +134,6 @@ LAST_SIDE = 6
 PICTURE_LEAST_ROWS = 5000
 # For video and sound, the first stage's filters and the convolutions in a stage.
 FRONTEND_SIZES = ((64, 2), (48, 2), (32, 2), (32, 1), (16, 1))
-# One spatial axis gains nothing from the larger ones.
-FRONTEND_SIZES_1D = FRONTEND_SIZES[-2:]
 FRONTEND_UNITS = 256
 # Only a run this many times too short is worth the smallest frontend.
 SMALLEST_FRONTEND_SHORTFALL = 4
@@ -164,7 +162,6 @@ FRONTEND_SMOOTHING_RANGE = (0.2, 0.1)
 # Pictures. Each change goes from none to this size, over this range of passes.
 SHIFT_BY_PASSES = ((3, 40), 0.1)
 CUTOUT_BY_PASSES = ((10, 50), 0.4)
-SYMMETRY_TEST_ROWS = 1000
 SYMMETRY_TEST_SIDE = 32
 
 # Unlabelled rows and adversarial training.
@@ -182,11 +179,9 @@ STEP_PER_MARGIN = 2
 # What a pass without gradients costs, beside one with them.
 FORWARD_COST = 1 / 3
 PRETRAINING_SHARE = 0.1
-PRETRAINING_PASSES = 12
-PRETRAINING_LEAST_ROWS = 4000
 PRETRAINING_BATCH = 128
 PRETRAINING_EPOCHS = 4
-PRETRAINING_MAX_GROUPS = 20
+PRETRAINING_MOST_STEPS = 1280
 # Convolutions decode slowly.
 CONVOLUTION_PRETRAINING_COST = 3
 
@@ -198,7 +193,6 @@ SHORT_RUNS = ((0.25, 128), (0.1, 128))
 MAIN_RUN_SHARES = (0.55, 0.85)
 # Where its ramp starts, if the classes have already formed on a graph's labels.
 TAUGHT_RAMP_START = 0.3
-JUDGED_UNLABELED = 1000
 # The gain over labels alone that a stage must show, in standard errors.
 PRETRAINING_EVIDENCE = 0.5
 # From a model on labels alone that is no better than chance, to a faultless one.
@@ -228,7 +222,6 @@ CONVOLUTION_BATCH = 128
 MAX_EPOCHS = 30
 # Whole epochs of this many steps can be fused.
 STEP_GROUP = 16
-PERIODIC_RATE = 3e-3
 CONVOLUTION_RATE = 4e-3
 SEQUENCE_RATE = 8e-3
 FORECAST_RATE = 1.5e-3
@@ -268,8 +261,6 @@ MEMBER_ROWS_RANGE = (1000, 8000)
 # The next two go from few rows to many.
 MEMBER_BATCH_RANGE = (128, 256)
 MEMBER_STEP_SHARE_RANGE = (0.6, 1.0)
-# Past the range, the rows of a run grow with this power of the table's.
-MEMBER_RUN_EXPONENT = 0.5
 MEMBER_HELD_OUT_ROWS = 1500
 MEMBER_LEAST_HELD_OUT_SHARE = 0.01
 MEMBER_LEAST_PASSES = 6
@@ -317,8 +308,6 @@ FORECAST_NETWORK_SHARE = 0.6
 FILTER_POSITIONS_RANGE = (64, 1024)
 # A forecast of more targets than this has no read-out across its channels.
 MAX_JOINT_TARGETS = 2048
-LOUDNESS_TEST_CLIPS = 300
-LOUDNESS_LEAST_CLIPS = 10
 # The share of the targets' variance that loudness must explain beyond the spectrum.
 LOUDNESS_GAIN = 0.03
 
@@ -352,17 +341,13 @@ BACKBONE_DROPOUT = 0.4
 BACKBONE_RATE = 2e-3
 # Without consistency training, and with it.
 BACKBONE_NETWORK_SHARES = (0.3, 0.8)
-FINE_TUNING_RATE = 2e-4
 FINE_TUNING_LEAST_ROWS = 200
 
 # Held-out rows.
-LEAST_ROWS_TO_SPLIT = 50
 HELD_OUT_ONE_IN = 10
-# Calibration is as noisy as the rarest class's count is low.
-RARE_CLASS_HELD_OUT_ONE_IN = 5
+# The most that few rows or a rare class may take, since calibration is then noisy.
+MOST_HELD_OUT_ONE_IN = 5
 HELD_OUT_RANGE = (10, 2000)
-# Of fewer rows than `LEAST_ROWS_TO_SPLIT`, if read-outs still train on them.
-LEAST_HELD_OUT_SHARE = 0.2
 
 # The user's own network.
 # `stock_passes` are for this many rows. They follow this power of the rows, down to
@@ -380,26 +365,21 @@ OWN_WANTED_STEPS = 1000
 # Consistency training multiplies the budget, which counts so many unlabelled rows.
 OWN_UNLABELED_BUDGET = 2
 OWN_MAX_UNLABELED = 30_000
-# The largest root mean square that an untrained network's logits may start with.
-OWN_OUTPUT_SIZE = 1.0
 OUTPUT_TEST_ROWS = 32
 # The adversarial step for images and series, as a share of the rows' spacing.
 OWN_SPATIAL_STEP = 0.1
 # Of the shifts that our own frontends get.
 OWN_SHIFT_SHARE = 0.5
-SHIFT_TEST_ROWS = 1000
 SHIFT_TEST_COPIES = 8
 # The share of the nearest neighbour's lead over chance that shifts may cost.
 SHIFT_TOLERANCE = 0.12
 
 # The trial that finds its learning rate.
-# The peak that suits most networks, over the optimizer's default rate.
-USUAL_RATE_FACTOR = 10**0.5
+# Of the rate for an untrained network, and likewise of a backbone's head's.
 FINE_TUNING_RATE_SHARE = 0.1
 TRIAL_RATIO = 10**0.5
 TRIAL_MAX_RATES = 10
 TRIAL_SHARE = 0.02
 TRIAL_STEPS_RANGE = (32, 128)
 TRIAL_PULL = 0.03
-TRIAL_ROWS = 500
 TRIAL_MOST_CORRECTION = 6

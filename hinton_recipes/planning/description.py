@@ -62,7 +62,7 @@ class Description:
         # Clips differ in length and timing, so their distances say little.
         if not self.unlabeled or self.sample_rate:
             return
-        others = self.scaled(self.unlabeled.sample(defaults.FOREIGN_TEST_ROWS)[0])
+        others = self.scaled(self.unlabeled.sample(defaults.ROUGH_TEST_ROWS)[0])
         if neighbours.are_foreign(others, self._scaled_sample):
             self.unlabeled, self.num_unlabeled = None, 0
 
@@ -81,9 +81,9 @@ class Description:
     @functools.cached_property
     def redundancy(self) -> float:
         """The share of a table's column that the other columns explain."""
-        x, least = self.x, defaults.REDUNDANCY_LEAST_ROWS
-        if self.unlabeled and len(x) < least:
-            x = np.concatenate([x, self.unlabeled.sample(least)[0]])
+        x = self.x
+        if self.unlabeled and (room := defaults.REDUNDANCY_ROWS - 1 - len(x)) > 0:
+            x = np.concatenate([x, self.unlabeled.sample(room)[0]])
         stride = len(x) // defaults.REDUNDANCY_ROWS + 1
         return columns.redundancy(self.scaled(x[::stride]))
 
@@ -116,7 +116,7 @@ class Description:
 
     def shifts_keep_class(self, limits: Sequence[int]) -> bool:
         """Returns whether shifted neighbours tell a row's class nearly as well."""
-        stride = len(self._scaled_sample) // defaults.SHIFT_TEST_ROWS + 1
+        stride = len(self._scaled_sample) // defaults.TEST_ROWS + 1
         x = self._scaled_sample[::stride]
         labels = self._some(targets.class_labels(self.y))[::stride]
         shift = layers.RandomShift(limits, seed=0, dtype="float32")

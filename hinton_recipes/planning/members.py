@@ -67,9 +67,8 @@ def _choose_kinds(draft: Draft, data: Description) -> None:
     kinds.append(Member(bin_scale=defaults.LINEAR_BIN_SCALE, is_linear=True))
     if draft.task == "regression":
         y = _tame_targets(draft, data)
-        is_skewed = ((y - y.mean(axis=0)) ** 3).mean(axis=0) > defaults.SKEWED * y.std(
-            axis=0
-        ) ** 3
+        third_moment = ((y - y.mean(axis=0)) ** 3).mean(axis=0)
+        is_skewed = third_moment > defaults.SKEWED * y.std(axis=0) ** 3
         if y.min() >= 0 and is_skewed.all():
             kinds[1] = dataclasses.replace(kinds[1], log_link=True)
             kinds.append(dataclasses.replace(kinds[-1], log_link=True))
@@ -107,8 +106,7 @@ def _choose_units(draft: Draft, networks: int) -> None:
 def _choose_schedule(draft: Draft, data: Description, networks: int) -> None:
     flops = architecture.flops_per_row(draft)
     affordable = draft.limits.table_flops / flops / networks
-    growth = max(draft.num_examples / defaults.MEMBER_ROWS_RANGE[1], 1)
-    growth **= defaults.MEMBER_RUN_EXPONENT
+    growth = math.sqrt(max(draft.num_examples / defaults.MEMBER_ROWS_RANGE[1], 1))
     batch_size = _by_rows(draft, defaults.MEMBER_BATCH_RANGE)
     effort = defaults.at(draft.effort, defaults.MEMBER_EFFORTS)
     steps = effort.steps * _by_rows(draft, defaults.MEMBER_STEP_SHARE_RANGE)

@@ -119,9 +119,9 @@ def _start(draft: Draft, model: keras.Model, graph: Graph | None, x: Any) -> Non
         return
     # The first steps would shrink large outputs too, but by killing ReLUs.
     size = output_layer.initial_size(graph, call, x)
-    if defaults.OWN_OUTPUT_SIZE < size < math.inf:
+    if 1 < size < math.inf:
         reason = f"its first outputs have a size of {size:.2g}; small ones learn better"
-        gain = float(f"{defaults.OWN_OUTPUT_SIZE / size:.2g}")
+        gain = float(f"{1 / size:.2g}")
         draft.choose(reason, output_gain=gain)
 
 
@@ -227,7 +227,7 @@ def draft_for(
 
     `asked` has the `task`, `modality`, `effort`, `sample_rate` and `seed` of `hr.plan`.
     """
-    x = labeled.sample(defaults.FOREIGN_TEST_ROWS)[0]
+    x = labeled.sample(defaults.ROUGH_TEST_ROWS)[0]
     inputs = inputs_of(model) if has_graph(model) else model_inputs.like(x)
     columns = output_head.output_columns(model, inputs)
     graph = graph_of(model, inputs)

@@ -38,7 +38,7 @@ def choose_mirror(draft: Draft, rows: Source, features: Callable[[Any], Any]) ->
     def both(x: np.ndarray) -> np.ndarray:
         return np.stack([features(x), features(SYMMETRIES["mirror"].of(x))], axis=1)
 
-    found, y, *_ = sources.reduced_sample(rows, defaults.SYMMETRY_TEST_ROWS, both)
+    found, y, *_ = sources.reduced_sample(rows, defaults.TEST_ROWS, both)
     _keep_safe(draft, ["mirror"], found.swapaxes(0, 1), y)
 
 
@@ -46,14 +46,10 @@ def choose_symmetries(draft: Draft, data: Description) -> None:
     """Chooses the changes that keep the class, and whether position matters."""
     height, width = draft.input_shape[:2]
     factor = math.ceil(math.sqrt(height * width) / defaults.SYMMETRY_TEST_SIDE)
-    size, shrunk = (
-        defaults.SYMMETRY_TEST_ROWS,
-        frontends.Image(data.shape, factor).shrunk,
-    )
-    x, y, *_ = sources.reduced_sample(data.labeled, size, shrunk)
-    x = np.nan_to_num((x - draft.scaling.center) / draft.scaling.scale).astype(
-        "float32"
-    )
+    shrunk = frontends.Image(data.shape, factor).shrunk
+    x, y, *_ = sources.reduced_sample(data.labeled, defaults.TEST_ROWS, shrunk)
+    x = (x - draft.scaling.center) / draft.scaling.scale
+    x = np.nan_to_num(x).astype("float32")
     names = possible_symmetries(draft.input_shape)
     features = symmetry.template_features(x)
     views = [x, *(SYMMETRIES[name].of(x) for name in names)]

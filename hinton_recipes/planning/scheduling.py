@@ -33,8 +33,8 @@ def budget(draft: Draft, data: Description) -> float:
 
 def _choose_held_out_share(draft: Draft) -> None:
     rows, (least, most) = draft.num_examples, defaults.HELD_OUT_RANGE
-    if rows >= defaults.LEAST_ROWS_TO_SPLIT:
-        parts = defaults.HELD_OUT_ONE_IN, defaults.RARE_CLASS_HELD_OUT_ONE_IN
+    parts = defaults.HELD_OUT_ONE_IN, defaults.MOST_HELD_OUT_ONE_IN
+    if rows >= least * parts[1]:
         part = np.interp(rarity(draft.targets, draft.task), (0, 1), parts)
         room = sources.MAX_STORED_BYTES // (4 * math.prod(draft.input_shape))
         held = max(min(rows // part, most, room), least)
@@ -42,7 +42,7 @@ def _choose_held_out_share(draft: Draft) -> None:
         draft.choose(reason, validation_fraction=float(f"{held / rows:.2g}"))
     elif draft.readouts and not draft.consistency and rows >= least:
         reason = "from the network alone: the read-outs train on every row"
-        draft.choose(reason, validation_fraction=defaults.LEAST_HELD_OUT_SHARE)
+        draft.choose(reason, validation_fraction=1 / parts[1])
     else:
         draft.choose("too few rows to spare any", validation_fraction=0.0)
 
@@ -81,15 +81,12 @@ def choose_pretraining_steps(
     """Chooses how long to pretrain, in a run that can afford so many rows."""
     if data.frontend.is_convolutional:
         affordable /= defaults.CONVOLUTION_PRETRAINING_COST
-    rows = max(draft.num_examples, data.num_unlabeled, defaults.PRETRAINING_LEAST_ROWS)
     # A step for each layer costs about two such steps of the network.
-    affordable *= defaults.PRETRAINING_SHARE / 2
-    steps = min(affordable, defaults.PRETRAINING_PASSES * rows)
+    steps = affordable * defaults.PRETRAINING_SHARE / 2 / defaults.PRETRAINING_BATCH
     group = defaults.PRETRAINING_EPOCHS * defaults.STEP_GROUP
-    groups = steps / defaults.PRETRAINING_BATCH / group
-    groups = int(np.clip(groups, 1, defaults.PRETRAINING_MAX_GROUPS))
+    steps = int(np.clip(steps, group, defaults.PRETRAINING_MOST_STEPS))
     reason = "batches for each layer" if draft.pretrain else ""
-    draft.choose(reason, pretrain_steps=group * groups)
+    draft.choose(reason, pretrain_steps=steps // group * group)
 
 
 def step_cost(draft: Draft) -> float:
@@ -161,15 +158,13 @@ def easing(draft: Draft) -> float:
 
 
 def _rate(draft: Draft, data: Description) -> float:
-    if draft.periodic_features:
-        return defaults.PERIODIC_RATE
     if draft.shares_channels:
         return defaults.FORECAST_RATE
     if draft.readouts and draft.task != "regression" and not draft.pretrain:
         return defaults.SEQUENCE_RATE
     if data.frontend.is_convolutional:
         return defaults.CONVOLUTION_RATE
-    return float(f"{easing(draft) * draft.limits.wide_table_rate:.2g}")
+    return float(f"{easing(draft) * draft.limits.table_rate:.2g}")
 
 
 def _wanted_rows(draft: Draft, data: Description) -> float:

@@ -36,12 +36,10 @@ def _choose_full_scale(draft: Draft, data: Description) -> None:
     """Keeps the clips' loudness, if it tells what their spectra do not."""
     frontend = frontends.of(draft)
     assert isinstance(frontend, frontends.Sound)
-    some = slice(None, None, len(data.x) // defaults.LOUDNESS_TEST_CLIPS + 1)
+    some = slice(None, None, len(data.x) // defaults.ROUGH_TEST_ROWS + 1)
     clips, y = data.x[some], targets.as_matrix(data.y[some], draft.task, draft.targets)
     peaks = np.array([np.abs(np.nan_to_num(clip * 1.0)).max() for clip in clips])
-    if len(clips) < defaults.LOUDNESS_LEAST_CLIPS or not (
-        peaks.std() and y.std(0).any()
-    ):
+    if len(y) < defaults.HELD_OUT_RANGE[0] or not (peaks.std() and y.std(0).any()):
         return
     spectra = np.vstack([np.c_[x.mean(1), x.max(1)] for x in frontend.log_mel(clips)])
     ranks = np.searchsorted(np.sort(peaks), peaks)[:, None] / len(peaks)
@@ -124,12 +122,9 @@ def _views(draft: Draft, frontend: frontends.Frontend) -> tuple[str, ...]:
 
 def choose_readouts(draft: Draft, data: Description) -> None:
     """Chooses the closed-form members, and how far to trust the network beside them."""
-    frontend, effort = (
-        data.frontend,
-        defaults.at(draft.effort, defaults.READOUT_EFFORTS),
-    )
-    if not isinstance(frontend, frontends.Series | frontends.Sound):
+    if not isinstance(frontend := data.frontend, frontends.Series | frontends.Sound):
         return
+    effort = defaults.at(draft.effort, defaults.READOUT_EFFORTS)
     steps = (
         frontend.frames if isinstance(frontend, frontends.Sound) else frontend.shape[0]
     )

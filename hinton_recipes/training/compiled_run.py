@@ -114,7 +114,7 @@ class CompiledRun:
             return
         rows = self._features.validation or self._features.training
         rows = sources.Arrays(
-            replicas.rows_from_chief(rows.sample(defaults.TRIAL_ROWS))
+            replicas.rows_from_chief(rows.sample(defaults.ROUGH_TEST_ROWS))
         )
 
         def score() -> float:
@@ -165,9 +165,8 @@ class CompiledRun:
         plan, size = self.plan, defaults.STEP_GROUP
         assert self.most_stretch
         planned = plan.epochs * self.steps_per_epoch
-        # Validation, at each epoch, runs rows about three times as fast as a step.
         rows = self.data.validation.num_rows if self.data.validation else 0
-        each = self.steps_per_epoch + rows / plan.batch_size / 3
+        each = self.steps_per_epoch + rows / plan.batch_size * defaults.FORWARD_COST
         epochs = defaults.TIME_SHARE * deadline.left() / self.step_seconds / each
         stretch = min(max(epochs, 0) / plan.epochs, self.most_stretch)
         if stretch == 1:

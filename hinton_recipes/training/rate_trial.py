@@ -105,7 +105,8 @@ def find_rate(
     One `fit` serves all the trials, so the step is traced once, for the run too. The
     model and its optimizer are left as they were. `score` gives the held-out loss.
     """
-    usual = _optimizers.default_rate(model.optimizer) * defaults.USUAL_RATE_FACTOR
+    # With a warm-up and decay, most networks do best one place above the default.
+    usual = _optimizers.default_rate(model.optimizer) * defaults.TRIAL_RATIO
     usual *= defaults.FINE_TUNING_RATE_SHARE if is_trained else 1
     fused = model.steps_per_execution
     wanted = np.clip(run_steps * defaults.TRIAL_SHARE, *defaults.TRIAL_STEPS_RANGE)

@@ -41,7 +41,7 @@ def _tried(run: Run, alone: Run) -> Start:
     plan, display = run.plan, run.display
     assert run.data.unlabeled
     others = sources.Arrays(
-        replicas.rows_from_chief(run.data.unlabeled.sample(defaults.JUDGED_UNLABELED))
+        replicas.rows_from_chief(run.data.unlabeled.sample(defaults.TEST_ROWS))
     )
     with alone.rehearsing(), display.stage("labels alone", 0.05):
         baseline = found = alone.cross_validate(others, uses_unlabeled=False)
