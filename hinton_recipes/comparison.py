@@ -118,6 +118,12 @@ def _sparsities(model: keras.Model, rows: sources.Source) -> list[float]:
     return [health.sparsity for health in healths] or [math.nan]
 
 
+def _outputs(model: keras.Model, x: Any) -> np.ndarray:
+    # As tensors, so that any offset of the targets stays out, as it is of the labels.
+    x = keras.tree.map_structure(keras.ops.convert_to_tensor, x)
+    return backend.to_numpy(model(x, training=False))
+
+
 def _errors(outputs: np.ndarray, y: np.ndarray, plan: Plan) -> np.ndarray:
     y = targets.as_matrix(y, plan.task, plan.targets)
     answers = Answers(outputs.reshape(y.shape), y, np.ones(len(y)))
@@ -166,8 +172,7 @@ def compare(
     Returns:
         An `Outcome` for `"labels alone"` and `"pretraining"`, and for
         classification with few labels `"consistency"` and `"both"`, or where there are
-        read-outs `"self-training"`. It prints as
-        a table, and has a `plot` method.
+        read-outs `"self-training"`. It prints as a table, and has a `plot` method.
     """
     _checks.count("folds", folds, minimum=2)
     _checks.verbosity(verbose)
@@ -216,8 +221,9 @@ def compare(
                 raw = run_data.RawInputs(part, others, None)
                 trained, runs_left = _trained(plan, raw, inner, by), runs_left - 1
             inputs = read_rows(trained, held_out)
-            chunks = (trained(x, training=False) for x, *_ in inputs.chunks())
-            outputs = np.concatenate(list(map(backend.to_numpy, chunks)))
+            outputs = np.concatenate(
+                [_outputs(trained, x) for x, *_ in inputs.chunks()]
+            )
             errors.setdefault(name, []).append(_errors(outputs, held_out.labels, whole))
             zeros.setdefault(name, []).extend(_sparsities(trained, inputs))
             if verbose:

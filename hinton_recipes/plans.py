@@ -18,19 +18,14 @@ from hinton_recipes.inspection.network_record import OwnNetwork, Pretrained
 from hinton_recipes.layers.pictures import possible_symmetries
 
 FORMAT_VERSION = 2
-# A plan that leaves all these at their defaults is written as version 1.
+# A config of version 1 lacks these, and gets their defaults.
 _SINCE_VERSION_2 = (
     *("own_network", "kept", "output_gain", "scale_targets", "encoding"),
     *("target_range", "bins", "members", "folds", "channels_first", "horizon"),
     *("full_scale", "dilated", "shares_channels", "readouts", "network_share"),
     *("pretrained", "downsampling", "stem", "symmetries", "shift", "cutout"),
-    *(
-        "global_pooling",
-        "optimizer",
-        "fine_tuning_steps",
-        "self_training",
-        "trial_steps",
-    ),
+    *("global_pooling", "optimizer", "fine_tuning_steps", "self_training"),
+    "trial_steps",
 )
 _NOT_STORED = ("model", "backbone", "known_features")
 SET_BY_USER = "set by you"
@@ -471,19 +466,10 @@ class Plan(TrainingSpec, NetworkSpec, DataSpec):
             config[name] = config[name] and vars(config[name]).copy()
         config["members"] = [vars(kind).copy() for kind in self.members]
         config["encoding"] = self.encoding and self.encoding.to_json()
-        is_old = all(
-            getattr(self, name) == getattr(Plan, name) for name in _SINCE_VERSION_2
-        )
-        is_old &= isinstance(self.effort, str)
-        if is_old and not (self.scaling.low or self.targets.shape):
-            config = {k: v for k, v in config.items() if k not in _SINCE_VERSION_2}
-            config["format_version"] = 1
-            del config["scaling"]["low"], config["scaling"]["high"]
-            del config["targets"]["shape"]
         if isinstance(self.augment, keras.Layer):
             config["augment"] = keras.saving.serialize_keras_object(self.augment)
             if weights := [array.tolist() for array in self.augment.get_weights()]:
-                config |= {"augment_weights": weights, "format_version": FORMAT_VERSION}
+                config["augment_weights"] = weights
         return tree.map_structure(lambda value: value, config)
 
     @classmethod

@@ -126,6 +126,13 @@ def test_intervals_cover_their_share_and_widen_where_errors_do():
     assert wide > 2 * narrow
 
 
+def test_a_regressor_counts_a_huge_offset_of_its_targets_once():
+    x = np.random.default_rng(0).normal(size=(300, 2))
+    y = 1.7e9 + 100 * x[:, 0]
+
+    assert hr.estimators.RecipeRegressor(**PLAIN).fit(x, y).score(x, y) > 0.9
+
+
 def test_a_grid_search_over_a_pipeline_finds_the_rate_that_learns():
     x = np.random.default_rng(0).normal(size=(120, 3))
     steps = pipeline.make_pipeline(

@@ -118,12 +118,24 @@ def test_folds_test_each_row_once_and_keep_groups_whole():
     assert not any(set(groups[kept]) & set(groups[held]) for kept, held in grouped)
 
 
-def test_compare_finds_no_difference_where_labels_suffice(monkeypatch):
+@pytest.fixture
+def short_plans(monkeypatch):
     def short(plan):
         return shallow(small(plan, epochs=2))
 
     plan = hr.planning.make_plan
     monkeypatch.setattr(hr.planning, "make_plan", lambda *a, **k: short(plan(*a, **k)))
+
+
+def test_compare_scores_targets_on_a_huge_offset_by_their_variation(short_plans):
+    x = blobs()[0]
+
+    result = hr.compare(x[:60], 1.7e9 + 100.0 * x[:60, 0].astype(float), x, folds=2)
+
+    assert all(way.error < 0.1 for way in result.values())
+
+
+def test_compare_finds_no_difference_where_labels_suffice(short_plans):
     x, y = blobs(spread=0.2)
 
     result = hr.compare(

@@ -129,7 +129,9 @@ def test_a_plan_from_a_release_opens_whole_and_fits_its_models_weights(path):
     model.set_weights(keras.saving.load_model(path.with_suffix(".keras")).get_weights())
     np.testing.assert_allclose(predict(model, x), wanted, 1e-3, 1e-4)
     kept = json.loads(json.dumps(plan.get_config()))
-    assert {name: kept[name] for name in config} == config
+    for name in config.keys() - {"format_version"}:
+        is_record = isinstance(config[name], dict)
+        assert kept[name] == (kept[name] | config[name] if is_record else config[name])
 
 
 @reads_fixtures

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hinton_recipes.data.fingerprints import fingerprints
 from hinton_recipes.data.sources import Source
 
 # Two windows overlap if this many steps agree, or half of a short window.
@@ -11,15 +12,6 @@ _MATCHED_STEPS = 32
 _MAX_SHIFT = 128
 _MAX_STEPS = 2**26
 _PROBES = 256
-
-
-def _hashed(words: np.ndarray) -> np.ndarray:
-    """Returns one number for each run of `words` along the last axis."""
-    factors = np.random.default_rng(0).integers(
-        2**63, size=words.shape[-1], dtype="uint64"
-    )
-    found = words.astype("uint64") @ (2 * factors + 1)
-    return found ^ (found >> np.uint64(32))
 
 
 def _angles(x: np.ndarray) -> np.ndarray:
@@ -39,7 +31,8 @@ def _steps(
     for x, *_ in source.chunks():
         x = np.atleast_3d(x).astype("float32")
         x = view(x.swapaxes(1, 2) if channels_first else x)
-        found.append(_hashed(x.view("uint32")).astype("uint32"))
+        hashes = fingerprints(x.reshape(-1, x.shape[-1])) >> np.uint64(32)
+        found.append(hashes.astype("uint32").reshape(x.shape[:2]))
     return np.concatenate(found)
 
 
@@ -52,13 +45,14 @@ def _successors(
     """
     size = min(steps.shape[1] // 2, _MATCHED_STEPS)
     heads, firsts, counts = np.unique(
-        _hashed(steps[:, :size]), return_index=True, return_counts=True
+        fingerprints(steps[:, :size]), return_index=True, return_counts=True
     )
     nexts, shifts = rows.copy(), np.zeros(len(rows), int)
     longest = min(steps.shape[1] - size, _MAX_SHIFT)
     for shift in range(1, longest + 1):
-        waiting = np.flatnonzero(shifts == 0)
-        tails = _hashed(steps[rows[waiting], shift : shift + size])
+        if not len(waiting := np.flatnonzero(shifts == 0)):
+            break
+        tails = fingerprints(steps[rows[waiting], shift : shift + size])
         at = np.searchsorted(heads, tails) % len(heads)
         # A start that recurs, as in a flat stretch, places no window.
         found = (heads[at] == tails) & (counts[at] == 1) & (firsts[at] != rows[waiting])

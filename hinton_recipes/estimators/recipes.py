@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from keras import ops
 from sklearn import base, utils
 from sklearn.utils import multiclass, validation
 
@@ -177,7 +178,7 @@ class _Recipe(base.BaseEstimator):
         # Rows past the last full block of a matrix product are rounded differently.
         padded = np.pad(x, [(0, -len(x) % 96), (0, 0)])
         # Eagerly, since tracing takes longer than most tables do.
-        return backend.to_numpy(self.model_(padded))[: len(x)]
+        return backend.to_numpy(self.model_(ops.convert_to_tensor(padded)))[: len(x)]
 
 
 def _check_targets(y: Any) -> None:

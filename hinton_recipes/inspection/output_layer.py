@@ -73,11 +73,8 @@ def activation_of(model: keras.Model, graph: Graph | None, x: Any) -> str:
     found = find(graph) if graph else OutputLayer()
     if (found.layer or found.activated) and found.activation in _KNOWN:
         return found.activation
-    rng, x, seen = (
-        np.random.default_rng(0),
-        tree.map_structure(ops.convert_to_tensor, x),
-        [],
-    )
+    rng, seen = np.random.default_rng(0), []
+    x = tree.map_structure(ops.convert_to_tensor, x)
     for trial in range(_RANDOM_WEIGHTS + 1):
         weights = model.trainable_weights if trial else []
         with keras.StatelessScope([(w, rng.normal(size=w.shape)) for w in weights]):

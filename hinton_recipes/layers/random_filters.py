@@ -76,12 +76,9 @@ class RandomFilters(keras.layers.Layer):
     ) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})
         _checks.one_of("kind", kind, KINDS)
-        for name, value in {
-            "filters": filters,
-            "segments": segments,
-            "stride": stride,
-        }.items():
-            _checks.count(name, value)
+        _checks.count("filters", filters)
+        _checks.count("segments", segments)
+        _checks.count("stride", stride)
         self.filters, self.kind, self.segments = filters, kind, segments
         self.stride, self.spectral, self.seed = stride, spectral, _seeds.chosen(seed)
         self.input_spec = keras.InputSpec(ndim=3)
@@ -183,10 +180,8 @@ class RandomFilters(keras.layers.Layer):
         x = ops.cast(inputs, "float32")
         places = ops.arange(0, ops.shape(x)[1], self.stride, dtype="int32")
         patches, is_real = self._patches(x, places)
-        pooling, outputs = (
-            self._pooling(x, places, is_real),
-            ops.matmul(patches, self.bank),
-        )
+        pooling = self._pooling(x, places, is_real)
+        outputs = ops.matmul(patches, self.bank)
         active = ops.relu(outputs)
         found = [
             ops.matmul(pooling, ops.minimum(active, 1.0)),

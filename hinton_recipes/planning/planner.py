@@ -66,9 +66,7 @@ def _draft_for_our_network(
     channels_first: bool | None,
 ) -> Draft:
     encoding = asked["encoding"]
-    task, modality, sample_rate = (
-        asked[k] for k in ("task", "modality", "sample_rate")
-    )
+    task, modality, sample_rate = asked["task"], asked["modality"], asked["sample_rate"]
     reasons = dict.fromkeys(("task", "modality", "effort"), "as asked")
     if task is None:
         task, reasons["task"] = whole_numbers.task_of(labeled)

@@ -110,10 +110,8 @@ def _convolutions(draft: Draft) -> None:
 
 
 def _choose_self_training(draft: Draft, data: Description) -> None:
-    room = (
-        defaults.at(draft.effort, defaults.READOUT_EFFORTS).self_trained_rows
-        - draft.num_examples
-    )
+    effort = defaults.at(draft.effort, defaults.READOUT_EFFORTS)
+    room = effort.self_trained_rows - draft.num_examples
     if draft.task == "classification" and room > 0:
         reason = (
             "unlabelled rows for the read-outs, if folds of the labels gain by them"
@@ -140,12 +138,8 @@ def choose_stages(draft: Draft, data: Description, has_readouts: bool = False) -
     ):
         eased = data.frontend.is_convolutional * rules.scarcity(draft.num_examples)
         reason = "one answer for an unlabelled row under noise"
-        draft.choose(
-            reason,
-            consistency=round(
-                (defaults.CONSISTENCY - eased) * data.unlabeled_weight, 2
-            ),
-        )
+        weight = (defaults.CONSISTENCY - eased) * data.unlabeled_weight
+        draft.choose(reason, consistency=round(weight, 2))
 
 
 def choose(draft: Draft, data: Description) -> None:

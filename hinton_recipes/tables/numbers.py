@@ -24,23 +24,9 @@ _CLOCK = r"^(\d+):([0-5]\d)(?::([0-5]\d))?(\.\d+)?$"
 _CURRENCIES = ("usd", "eur", "gbp", "jpy", "cny", "inr", "cad", "aud", "chf", "rs")
 _MEASURES = (
     *("mg", "g", "kg", "t", "oz", "lb", "mm", "cm", "m", "km", "in", "ft", "yd", "mi"),
-    *(
-        "ml",
-        "cl",
-        "l",
-        "gal",
-        "ms",
-        "s",
-        "sec",
-        "min",
-        "h",
-        "hr",
-        "hour",
-        "day",
-        "week",
-    ),
-    *("month", "year", "kb", "mb", "gb", "tb", "k", "w", "kw", "hp", "km/h", "mph"),
-    *("sqm", "sqft", "m2", "ft2", "acre", "°c", "°f"),
+    *("ml", "cl", "l", "gal", "ms", "s", "sec", "min", "h", "hr", "hour", "day"),
+    *("week", "month", "year", "kb", "mb", "gb", "tb", "k", "w", "kw", "hp"),
+    *("km/h", "mph", "sqm", "sqft", "m2", "ft2", "acre", "°c", "°f"),
 )
 
 

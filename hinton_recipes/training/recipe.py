@@ -104,11 +104,8 @@ def plan(
 
 def _warn_of_other_unlabeled_rows(plan: Plan, unlabeled: Any) -> None:
     is_used = plan.pretrain or plan.consistency or plan.self_training
-    if (
-        not (plan.num_unlabeled or is_used)
-        if unlabeled
-        else plan.num_unlabeled and is_used
-    ):
+    is_unplanned = unlabeled and not (plan.num_unlabeled or is_used)
+    if is_unplanned or (not unlabeled and plan.num_unlabeled and is_used):
         warnings.warn(
             f"The plan was made for {plan.num_unlabeled:,} unlabelled rows, so it will "
             "not work as intended. Pass the same `unlabeled=` to `plan` and `train`.",
@@ -220,10 +217,8 @@ def train(
             "Under `time_limit`, a resumed run could get another network than its "
             "backup holds. Pass a `plan=` from `hr.plan` too."
         )
-    data_given, options = (
-        (x, y, unlabeled, validation_data),
-        (groups, sample_weight, steps_per_epoch),
-    )
+    data_given = x, y, unlabeled, validation_data
+    options = groups, sample_weight, steps_per_epoch
     if plan is None:
         choices |= {"model": model, "backbone": backbone}
         encoding, rows = encoded_rows.before_planning(data_given, choices, *options)

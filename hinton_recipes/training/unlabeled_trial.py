@@ -116,8 +116,6 @@ def chosen_run(run: Run, alone: Run, callbacks: Any) -> Run:
     }
     run = run if any(stages.values()) else alone
     reasons = {**run.plan.reasons, **reasons}
-    run.plan, run.start = (
-        dataclasses.replace(run.plan, **stages, reasons=reasons),
-        start,
-    )
+    run.plan = dataclasses.replace(run.plan, **stages, reasons=reasons)
+    run.start = start
     return run

@@ -84,10 +84,8 @@ def task_of(rows: Source) -> tuple[str, str]:
         return by_form
     # Classes are numbered from the start, and often drawn in equal numbers.
     is_numbered = values[0] <= 1 and by_form[0] == "classification"
-    is_few, is_table = (
-        len(values) <= targets.FEW_VALUES,
-        _joined(rows.first[0]).ndim <= 2,
-    )
+    is_few = len(values) <= targets.FEW_VALUES
+    is_table = _joined(rows.first[0]).ndim <= 2
     is_level = counts.max() <= 3 * counts.min()
     if is_numbered and is_level and (is_few or not is_table):
         return by_form
