@@ -54,7 +54,7 @@ def few_labels(folder, name):
 
 @suite("MNIST, 100 labels", ("As a table", "As images"), is_timed=False)
 def hundred_labels(folder, name):
-    modality, draws = ("table", 10) if name == "As a table" else ("image", 1)
+    modality, draws = ("table", 5) if name == "As a table" else ("image", 1)
 
     def way():
         errors, _ = _draws(folder, "mnist", 100, draws, True, modality=modality)

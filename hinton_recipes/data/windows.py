@@ -1,5 +1,6 @@
 """Finds rows that are overlapping windows of longer series, in whatever order."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -19,7 +20,7 @@ def _angles(x: np.ndarray) -> np.ndarray:
 
     They are rounded to a twentieth of a radian, far above float32's own rounding.
     """
-    changes = np.diff(x[:, : _MAX_SHIFT + _MATCHED_STEPS + 2], axis=1)
+    changes = np.diff(x[:, : _MAX_SHIFT + _MATCHED_STEPS], axis=1)
     return np.round(20 * np.arctan2(changes[:, 1:], changes[:, :-1]) + 100)
 
 
@@ -36,37 +37,47 @@ def _steps(
     return np.concatenate(found)
 
 
-def _successors(
-    steps: np.ndarray, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Returns the next window after each of `rows`, and its shift, or else 0.
+class _Chains:
+    """Joins each window to the next one, whose first `size` steps lie inside it."""
 
-    Last comes about the share of rows that would have one by chance.
-    """
-    size = min(steps.shape[1] // 2, _MATCHED_STEPS)
-    heads, firsts, counts = np.unique(
-        fingerprints(steps[:, :size]), return_index=True, return_counts=True
-    )
-    nexts, shifts = rows.copy(), np.zeros(len(rows), int)
-    longest = min(steps.shape[1] - size, _MAX_SHIFT)
-    for shift in range(1, longest + 1):
-        if not len(waiting := np.flatnonzero(shifts == 0)):
-            break
-        tails = fingerprints(steps[rows[waiting], shift : shift + size])
-        at = np.searchsorted(heads, tails) % len(heads)
+    def __init__(self, steps: np.ndarray, size: int) -> None:
+        _, self._originals, self._numbers = np.unique(fingerprints(steps), True, True)
+        self._steps, self._size = steps[self._originals], size
+        self._longest = min(steps.shape[1] - size, _MAX_SHIFT)
+        heads, firsts, counts = np.unique(
+            fingerprints(self._steps[:, :size]), return_index=True, return_counts=True
+        )
         # A start that recurs, as in a flat stretch, places no window.
-        found = (heads[at] == tails) & (counts[at] == 1) & (firsts[at] != rows[waiting])
-        nexts[waiting[found]], shifts[waiting[found]] = firsts[at[found]], shift
-    return nexts, shifts, longest * counts[counts > 1].sum() / len(steps)
+        self._heads, self._firsts = heads, np.where(counts == 1, firsts, -1)
+        # How often unrelated steps would equal a unique start (Good, 1953).
+        self._chance = 2 * np.sum(counts == 2) / len(self._steps)
 
+    def _successors(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the next window after each of `rows`, and its shift, or else 0."""
+        nexts, shifts = rows.copy(), np.zeros(len(rows), int)
+        for shift in range(1, self._longest + 1):
+            if not len(waiting := np.flatnonzero(shifts == 0)):
+                break
+            tails = fingerprints(self._steps[rows[waiting], shift : shift + self._size])
+            at = np.searchsorted(self._heads, tails) % len(self._heads)
+            others = np.where(self._heads[at] == tails, self._firsts[at], -1)
+            found = (others >= 0) & (others != rows[waiting])
+            nexts[waiting[found]], shifts[waiting[found]] = others[found], shift
+        return nexts, shifts
 
-def _overlapping_share(steps: np.ndarray) -> float:
-    """Returns the share of rows with a successor, less any that chance could give."""
-    probes = np.arange(0, len(steps), len(steps) // _PROBES + 1)
-    _, shifts, by_chance = _successors(steps, probes)
-    shares = np.bincount(shifts, minlength=2)[1:] / len(probes)
-    # At any one shift, at most 1/e of the rows can match a unique start by chance.
-    return float(max(shares.max(), shares.sum() - by_chance))
+    @functools.cached_property
+    def share(self) -> float:
+        """The share of rows with a successor, less any that chance could give."""
+        probes = np.arange(0, len(self._steps), len(self._steps) // _PROBES + 1)
+        shares = np.bincount(self._successors(probes)[1], minlength=2)[1:] / len(probes)
+        # At any one shift, at most 1/e of the rows can match a unique start by chance.
+        return float(max(shares.max(), shares.sum() - self._longest * self._chance))
+
+    def times(self) -> np.ndarray:
+        last, ahead = self._successors(np.arange(len(self._steps)))
+        for _ in range(len(last).bit_length()):  # Each round looks twice as far ahead.
+            last, ahead = last[last], ahead + ahead[last]
+        return (self._originals[last] * 2**32 - ahead)[self._numbers]
 
 
 def times(source: Source, channels_first: bool = False) -> np.ndarray | None:
@@ -84,17 +95,12 @@ def times(source: Source, channels_first: bool = False) -> np.ndarray | None:
     length = np.atleast_3d(source.first[0]).shape[1 + channels_first]
     if length < 4 or length * source.num_rows > _MAX_STEPS:
         return None
-    steps = _steps(source, channels_first, np.asarray)
-    if (share := _overlapping_share(steps)) < 0.9:
-        scaled = _steps(source, channels_first, _angles)
-        if (scaled_share := _overlapping_share(scaled)) > share:
-            steps, share = scaled, scaled_share
-    if share <= 0.5:
-        return None
-    last, ahead, _ = _successors(steps, np.arange(len(steps)))
-    for _ in range(len(steps).bit_length()):  # Each round looks twice as far ahead.
-        last, ahead = last[last], ahead + ahead[last]
-    return last * 2**32 - ahead
+    size = min(length // 2, _MATCHED_STEPS)
+    chains = _Chains(_steps(source, channels_first, np.asarray), size)
+    if chains.share < 0.9 and size > 2:
+        scaled = _Chains(_steps(source, channels_first, _angles), size - 2)
+        chains = max(chains, scaled, key=lambda one: one.share)
+    return chains.times() if chains.share > 0.5 else None
 
 
 def near(times: np.ndarray, chosen: np.ndarray, steps: int) -> np.ndarray:

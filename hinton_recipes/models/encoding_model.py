@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import keras
 import numpy as np
+from keras import ops, tree
 
 from hinton_recipes import _checks, backend
 from hinton_recipes._saving import register
@@ -17,6 +18,20 @@ from hinton_recipes.inspection.output_layer import PROBABILITIES
 from hinton_recipes.tables import frames
 
 _LISTED_INPUTS = 30
+
+
+def _is_tensor(x: Any) -> bool:
+    return ops.is_tensor(x) or isinstance(x, keras.KerasTensor)
+
+
+def _as_tensors(x: Any) -> Any:
+    """Returns encoded rows in the form in which no model takes them for raw ones."""
+
+    def converted(part: Any) -> Any:
+        is_array = isinstance(part, np.ndarray) or frames.is_frame(part)
+        return ops.convert_to_tensor(np.asarray(part)) if is_array else part
+
+    return tree.map_structure(converted, x)
 
 
 class Encodes:
@@ -51,7 +66,8 @@ class Encodes:
         return self._stock.evaluate(*self.encoding.rows((x, y)), *args, **kwargs)
 
     def test_on_batch(self, x: Any, y: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return self._stock.test_on_batch(*self.encoding.rows((x, y)), *args, **kwargs)
+        x, y = self.encoding.rows((x, y))
+        return self._stock.test_on_batch(_as_tensors(x), y, *args, **kwargs)
 
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         return self.encoding.labels.restored(
@@ -60,7 +76,7 @@ class Encodes:
 
     def predict_on_batch(self, x: Any) -> Any:
         return self.encoding.labels.restored(
-            self._stock.predict_on_batch(self.encode(x))
+            self._stock.predict_on_batch(_as_tensors(self.encode(x)))
         )
 
 
@@ -76,10 +92,11 @@ class EncodingModel(Encodes, keras.Model):
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         """Takes raw rows as `predict` does. Tensors reach the layers as they are."""
         is_named = self.encoding.table and isinstance(inputs, dict)
-        if not (is_named or frames.is_frame(inputs) or isinstance(inputs, np.ndarray)):
+        if not is_named and any(map(_is_tensor, tree.flatten(inputs))):
             return super().__call__(inputs, *args, **kwargs)
-        outputs = super().__call__(np.asarray(self.encode(inputs)), *args, **kwargs)
-        if self.encoding.labels.offset:  # Not every backend has tensors of float64.
+        outputs = super().__call__(_as_tensors(self.encode(inputs)), *args, **kwargs)
+        if self.encoding.labels.offset and not kwargs.get("training"):
+            # As an array, since not every backend has tensors of float64.
             return self.encoding.labels.restored(backend.to_numpy(outputs))
         return outputs
 

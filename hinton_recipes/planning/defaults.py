@@ -26,7 +26,7 @@ class Effort(NamedTuple):
         least_rows: See `least_passes`.
         table_units: The width of a table's hidden layers.
         wide_table_units: The same for a table of `WIDE_COLUMNS` or more.
-        table_rate: Adam's peak rate for one network on a table.
+        wide_table_rate: Adam's peak rate for such a table.
         input_noise: The share of the usual input noise that a run on many labels
             has time for.
         stock_passes: The user's network gets the time of so many passes of a stock
@@ -43,7 +43,7 @@ class Effort(NamedTuple):
     least_rows: float
     table_units: int
     wide_table_units: int
-    table_rate: float
+    wide_table_rate: float
     input_noise: float
     stock_passes: float
     graph_rows: int
@@ -179,6 +179,8 @@ STEP_PER_MARGIN = 2
 # What a pass without gradients costs, beside one with them.
 FORWARD_COST = 1 / 3
 PRETRAINING_SHARE = 0.1
+PRETRAINING_PASSES = 12
+PRETRAINING_LEAST_ROWS = 4000
 PRETRAINING_BATCH = 128
 PRETRAINING_EPOCHS = 4
 PRETRAINING_MOST_STEPS = 1280
@@ -222,6 +224,7 @@ CONVOLUTION_BATCH = 128
 MAX_EPOCHS = 30
 # Whole epochs of this many steps can be fused.
 STEP_GROUP = 16
+PERIODIC_RATE = 3e-3
 CONVOLUTION_RATE = 4e-3
 SEQUENCE_RATE = 8e-3
 FORECAST_RATE = 1.5e-3

@@ -1,6 +1,7 @@
 """Plans the training of a network that the user built."""
 
 import math
+import warnings
 from typing import Any
 
 import keras
@@ -115,6 +116,13 @@ def _start(draft: Draft, model: keras.Model, graph: Graph | None, x: Any) -> Non
         obstacle = _scaling_obstacle(model, dense, draft.own_network.activation)
         reason = obstacle or "in training; it then predicts in their own units"
         draft.choose(reason, scale_targets=not obstacle)
+        if offset := draft.encoding and draft.encoding.labels.offset:
+            warnings.warn(
+                "Float32 cannot hold the targets' variation, so your network learns "
+                f"them less an offset. Add {offset} to its outputs, in float64, or use "
+                "the `predict` of the model that `train` returns.",
+                stacklevel=2,
+            )
     if not (graph and call) or is_trained(dense):
         return
     # The first steps would shrink large outputs too, but by killing ReLUs.

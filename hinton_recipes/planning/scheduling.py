@@ -81,8 +81,11 @@ def choose_pretraining_steps(
     """Chooses how long to pretrain, in a run that can afford so many rows."""
     if data.frontend.is_convolutional:
         affordable /= defaults.CONVOLUTION_PRETRAINING_COST
+    rows = max(draft.num_examples, data.num_unlabeled, defaults.PRETRAINING_LEAST_ROWS)
     # A step for each layer costs about two such steps of the network.
-    steps = affordable * defaults.PRETRAINING_SHARE / 2 / defaults.PRETRAINING_BATCH
+    affordable *= defaults.PRETRAINING_SHARE / 2
+    steps = min(affordable, defaults.PRETRAINING_PASSES * rows)
+    steps /= defaults.PRETRAINING_BATCH
     group = defaults.PRETRAINING_EPOCHS * defaults.STEP_GROUP
     steps = int(np.clip(steps, group, defaults.PRETRAINING_MOST_STEPS))
     reason = "batches for each layer" if draft.pretrain else ""
@@ -158,13 +161,15 @@ def easing(draft: Draft) -> float:
 
 
 def _rate(draft: Draft, data: Description) -> float:
+    if draft.periodic_features:
+        return defaults.PERIODIC_RATE
     if draft.shares_channels:
         return defaults.FORECAST_RATE
     if draft.readouts and draft.task != "regression" and not draft.pretrain:
         return defaults.SEQUENCE_RATE
     if data.frontend.is_convolutional:
         return defaults.CONVOLUTION_RATE
-    return float(f"{easing(draft) * draft.limits.table_rate:.2g}")
+    return float(f"{easing(draft) * draft.limits.wide_table_rate:.2g}")
 
 
 def _wanted_rows(draft: Draft, data: Description) -> float:
