@@ -108,10 +108,10 @@ KINDS = {
 
 
 def small(plan, **changes):
-    """Returns `plan` with a tiny network and a short run."""
+    """Returns `plan` with a short run, and few layers, since tracing each is slow."""
     network = {
-        "units": (32,) * len(plan.units),
-        "filters": (8,) * len(plan.filters),
+        "units": (32,),
+        "filters": (8,) * bool(plan.filters),
         "convolutions": 1,
         "folds": min(plan.folds, 2),
     }
@@ -129,13 +129,6 @@ def small(plan, **changes):
         "learning_rate": 0.01,
     }
     return plan.replace(**tiny | changes)
-
-
-def shallow(plan):
-    """Returns `plan` with one layer of each kind, since tracing is slow."""
-    if plan.own_network:
-        return plan
-    return plan.replace(filters=plan.filters[:1], units=plan.units[:1])
 
 
 def hold_out(source, *args, **kwargs):

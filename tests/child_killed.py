@@ -17,6 +17,7 @@ def main(fatal):
     pretrained, rates, hand_back = [], {}, Denoiser.hand_back
 
     def reached(point):
+        print(point, flush=True)
         if point == fatal:
             os.kill(os.getpid(), signal.SIGKILL)
 
@@ -34,7 +35,7 @@ def main(fatal):
             reached(f"epoch {self.epoch}")
 
     Denoiser.hand_back = spy
-    plan = small(hr.plan(x[:60], y[:60], x), units=(16, 16))
+    plan = small(hr.plan(x[:60], y[:60], x))
     callbacks = [keras.callbacks.BackupAndRestore("backup"), Progress()]
     model = hr.train(x[:60], y[:60], x, plan, callbacks=callbacks, verbose=0)
     found = {"pretrained": len(pretrained), "rates": rates}

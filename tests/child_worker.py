@@ -40,17 +40,17 @@ def main():
     labeled = labeled.shuffle(111).batch(16)
     unlabeled = tf.data.Dataset.from_tensor_slices(x).shuffle(400).batch(16)
     with strategy.scope():
-        plan = small(hr.plan(labeled, unlabeled=unlabeled), units=(16,), epochs=2)
+        plan = small(hr.plan(labeled, unlabeled=unlabeled), units=(16,), epochs=1)
         options = {"loss": Noting(), "metrics": [Witness(name="rows")], "verbose": 0}
         model = hr.train(labeled, None, unlabeled, plan, log_dir="logs", **options)
         plain = keras.Sequential([keras.Input((6,)), keras.layers.Dense(3, "softmax")])
         plain.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
     with strategy.scope():
         pictures, labels = bars(64)  # Of bytes, which workers cannot average.
-        timed = small(hr.plan(pictures, labels), filters=(4,), epochs=10**4)
+        timed = small(hr.plan(pictures, labels, modality="table"), epochs=10**4)
         timed = timed.replace(rows_per_epoch=512)
-        timed = hr.train(pictures, labels, plan=timed, time_limit=4, verbose=0)
-    history = plain.fit(x, y, epochs=3, validation_data=(x, y), verbose=0)
+        timed = hr.train(pictures, labels, plan=timed, time_limit=3, verbose=0)
+    history = plain.fit(x, y, 200, epochs=2, validation_data=(x, y), verbose=0)
     assert plain.predict(x[:33], verbose=0).shape == (33, 3)
     found = {
         "plan": plan.get_config(),

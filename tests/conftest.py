@@ -2,7 +2,6 @@
 import gc
 import os
 import sys
-from importlib.metadata import version
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("XLA_FLAGS", "--xla_force_host_platform_device_count=2")
@@ -11,10 +10,6 @@ os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
-# It compiles a third sooner. An XLA that does not know the flag would abort.
-JAX_FLAG = "--xla_cpu_use_fusion_emitters=false" * version("jax").startswith("0.10.")
-if os.environ.get("KERAS_BACKEND") == "jax":
-    os.environ["XLA_FLAGS"] += f" {JAX_FLAG}"
 if os.environ.get("KERAS_BACKEND") in ("jax", "torch"):
     sys.modules["tensorflow"] = None  # As if it were not installed.
 
@@ -30,6 +25,7 @@ if keras.backend.backend() == "tensorflow":
         tf.config.list_physical_devices("CPU")[0],
         [tf.config.LogicalDeviceConfiguration()] * 2,
     )
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 
 collect_ignore_glob = ["child_*.py"]
 

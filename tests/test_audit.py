@@ -245,7 +245,7 @@ def test_an_output_that_does_not_suit_its_loss_is_a_fault_that_repair_mends(name
     assert fault.layers == (model.layers[-1].name,)
     better.compile(keras.optimizers.Adam(0.01), loss)
     assert not hr.audit(better, TABLE[0], y).faults
-    assert better.fit(TABLE[0], y, epochs=8, verbose=0).history["loss"][-1] < 0.1
+    assert better.fit(TABLE[0], y, 16, epochs=4, verbose=0).history["loss"][-1] < 0.1
 
 
 @pytest.mark.parametrize(

@@ -104,7 +104,7 @@ def blind_backbone():
 def test_fine_tuning_moves_upper_kernels_alone_and_stays_only_as_a_gain(
     is_gain, monkeypatch
 ):
-    monkeypatch.setattr(hr.planning.defaults, "FINE_TUNING_RATE", 0.01)
+    monkeypatch.setattr(hr.planning.defaults, "FINE_TUNING_RATE_SHARE", 5)
     keras.utils.set_random_seed(0)
     (x, y), backbone = bars(256), blind_backbone()
     upper = backbone.get_layer("upper")

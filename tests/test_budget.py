@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import pytest
 from cases import KINDS, accuracy, bars, blobs, predict, same_weights, small
+from keras.layers import Dense
 
 import hinton_recipes as hr
 from hinton_recipes.backend import replicas
@@ -117,12 +118,17 @@ def test_a_limit_that_is_far_too_short_still_gives_a_whole_model():
 
 def test_compare_and_the_estimators_keep_to_the_limit(clock):
     x, _ = blobs(200)
+    y = 1.7e9 + 100.0 * x[:, 0].astype("float64")  # Its offset must not count as error.
+    mine = keras.Sequential([keras.Input((6,)), Dense(16, "relu"), Dense(1)])
+    mine.compile(keras.optimizers.Adam(0.02))
     clock.step = 0.1
 
-    hr.estimators.RecipeRegressor(time_limit=20).fit(x, x[:, 0])
+    hr.estimators.RecipeRegressor(time_limit=20).fit(x, y)
     first, clock.step = clock.now, 1
-    hr.compare(x[:99], x[:99, 0], x, folds=2, time_limit=700, verbose=0)
+    with pytest.warns(UserWarning, match="offset"):
+        result = hr.compare(x[:99], y[:99], x, model=mine, folds=2, time_limit=700)
 
+    assert result["labels alone"].error < 0.2
     assert first <= 20
     assert clock.now - first <= 700
 

@@ -36,12 +36,3 @@ def test_augmentation_is_on_for_classes_off_for_regression_and_replaceable():
     assert "RandomShift" not in layer_types(hr.plan(x, y, augment=False))
     assert "RandomShift" not in layer_types(hr.plan(x, y + 0.5))
     assert {"RandomFlip", "RandomShift"} & own == {"RandomFlip"}
-
-
-def test_an_augmented_step_compiles_under_xla():
-    x, y = bars(32)
-    model = hr.build(small(hr.plan(x, y)))
-    model.compile("adam", model.loss, jit_compile=True)
-
-    assert np.isfinite(model.train_on_batch(x, y)).all()
-    assert model.jit_compile

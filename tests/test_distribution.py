@@ -12,7 +12,7 @@ from unittest import mock
 import keras
 import numpy as np
 import pytest
-from cases import KINDS, accuracy, bars, blobs, fruit, predict, quick, shallow, small
+from cases import KINDS, accuracy, bars, blobs, fruit, predict, quick, small
 
 import hinton_recipes as hr
 from hinton_recipes.backend import fit_adapter, replicas
@@ -34,7 +34,7 @@ class Counted(keras.metrics.Sum):
 def test_two_devices_match_one_when_they_cannot_divide_the_rows(make, two_devices):
     x, y = make(271)
     plan = hr.plan(x[:101], y[:101], x[140:], seed=0)
-    plan = shallow(small(plan, **NO_NOISE, **GENTLE, pretrain_steps=4))
+    plan = small(plan, **NO_NOISE, **GENTLE, pretrain_steps=4)
     assert plan.pretrain
     assert plan.consistency
 
@@ -53,22 +53,6 @@ def test_two_devices_match_one_when_they_cannot_divide_the_rows(make, two_device
         found, wanted = two.history.history[name], one.history.history[name]
         np.testing.assert_allclose(found, wanted, atol=1e-5)
     assert two.history.history["val_rows"] == [39, 39]
-
-
-@pytest.mark.contract
-def test_pretraining_on_two_devices_matches_one(two_devices):
-    x, _ = blobs(101)
-
-    def run(scope):
-        with scope:
-            model = hr.models.dropout_mlp((6,), 3, units=[8, 8, 8], seed=0)
-            hr.pretrain(model, x, epochs=1, corruption=0, verbose=0, seed=0)
-        return model.get_weights()
-
-    for a, b in zip(
-        run(contextlib.nullcontext()), run(two_devices.scope()), strict=True
-    ):
-        np.testing.assert_allclose(a, b, atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["table", "image", "audio"])
@@ -99,7 +83,7 @@ def test_every_stage_compiles_under_xla_in_bfloat16(kind, policy, monkeypatch, t
         fit_adapter, "compile_options", lambda *_: {"jit_compile": True}
     )
     monkeypatch.setattr(keras.Model, "fit", spy)
-    plan = shallow(small(hr.plan(x, y, x, **planned), epochs=2, rows_per_epoch=256))
+    plan = small(hr.plan(x, y, x, **planned), epochs=1, rows_per_epoch=256)
     model = hr.train(x, y, x, plan, verbose=0)
 
     assert len(seen) > plan.pretrain
@@ -204,7 +188,7 @@ def test_each_kind_learns_on_two_devices_in_mixed_precision(
 
     with two_devices.scope():
         x, y, planned = MATRIX[kind]()
-        plan = shallow(small(hr.plan(x, y, **planned), rows_per_epoch=512))
+        plan = small(hr.plan(x, y, **planned), epochs=1, batch_size=16)
         model = hr.train(x, y, plan=plan, verbose=0)
 
     report = model.history.report

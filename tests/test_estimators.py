@@ -1,12 +1,13 @@
 import pickle
 import random
+import re
 
 import keras
 import numpy as np
 import pandas as pd
 import pytest
 from cases import blobs, fruit
-from sklearn import model_selection, pipeline, preprocessing
+from sklearn import base, model_selection, pipeline, preprocessing
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hinton_recipes as hr
@@ -24,6 +25,7 @@ PLAIN = SHORT | {
     "plan_changes": SHORT["plan_changes"] | {"members": (), "validation_fraction": 0}
 }
 WEIGHTS = "Rows are drawn at random, so a weight equals repeats only on average."
+OF_TARGETS = re.compile("regress|_y|target|pickle|weights_(list|shape)")
 EXCEPTIONS = {"check_sample_weight_equivalence_on_dense_data": WEIGHTS}
 
 
@@ -32,6 +34,9 @@ EXCEPTIONS = {"check_sample_weight_equivalence_on_dense_data": WEIGHTS}
     expected_failed_checks=lambda estimator: EXCEPTIONS,
 )
 def test_scikit_learns_own_checks(estimator, check):
+    if base.is_regressor(estimator) and not OF_TARGETS.search(check.func.__name__):
+        pytest.skip("the classifier runs this code too")
+
     check(estimator)
 
 

@@ -10,7 +10,6 @@ from cases import (
     predict,
     quick,
     same_weights,
-    shallow,
     small,
     tones,
 )
@@ -118,24 +117,11 @@ def test_folds_test_each_row_once_and_keep_groups_whole():
     assert not any(set(groups[kept]) & set(groups[held]) for kept, held in grouped)
 
 
-@pytest.fixture
-def short_plans(monkeypatch):
-    def short(plan):
-        return shallow(small(plan, epochs=2))
-
+def test_compare_finds_no_difference_where_labels_suffice(monkeypatch):
     plan = hr.planning.make_plan
-    monkeypatch.setattr(hr.planning, "make_plan", lambda *a, **k: short(plan(*a, **k)))
-
-
-def test_compare_scores_targets_on_a_huge_offset_by_their_variation(short_plans):
-    x = blobs()[0]
-
-    result = hr.compare(x[:60], 1.7e9 + 100.0 * x[:60, 0].astype(float), x, folds=2)
-
-    assert all(way.error < 0.1 for way in result.values())
-
-
-def test_compare_finds_no_difference_where_labels_suffice(short_plans):
+    monkeypatch.setattr(
+        hr.planning, "make_plan", lambda *a, **k: small(plan(*a, **k), epochs=2)
+    )
     x, y = blobs(spread=0.2)
 
     result = hr.compare(

@@ -162,6 +162,24 @@ def test_windows_that_were_scaled_one_by_one_are_placed_in_time(center, spread):
     np.testing.assert_array_equal(found - found.min(), starts - starts.min())
 
 
+def test_scaled_windows_that_overlap_by_half_are_placed_in_time():
+    x = windows(np.random.default_rng(0).normal(size=(600, 1)), steps=24)[0][::12]
+
+    found = times(sources.Arrays((x / x.std(axis=1, keepdims=True),)))
+
+    assert (np.diff(found) == 12).all()
+
+
+def test_a_flat_stretch_and_repeated_crops_do_not_hide_overlap():
+    rng = np.random.default_rng(0)
+    series, starts = rng.normal(size=(3000, 1)), rng.integers(0, 2800, 900)
+    series[1000:1060] = 0
+
+    found = times(sources.Arrays((windows(series, steps=128)[0][starts],)))
+
+    assert np.mean(found - starts == np.median(found - starts)) > 0.95
+
+
 @pytest.mark.parametrize("rows", [50, 200, 1000])
 def test_rows_that_match_only_by_chance_are_not_taken_for_windows(rows):
     rng = np.random.default_rng(0)

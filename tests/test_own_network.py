@@ -317,7 +317,9 @@ def test_a_run_that_diverges_gives_the_weights_back():
 @pytest.mark.contract
 def test_two_devices_train_a_network_that_was_made_on_them(two_devices):
     def short(plan):
-        return plan.replace(epochs=2, rows_per_epoch=2048, trial_steps=2)
+        return plan.replace(
+            epochs=1, rows_per_epoch=2048, trial_steps=2, pretrain=False
+        )
 
     with two_devices.scope():
         model = hr.train(X[:101], Y[:101], X, short, model=mlp(), verbose=0)

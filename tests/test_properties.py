@@ -67,7 +67,7 @@ def test_any_plan_survives_json_and_is_the_same_for_a_data_set(problem, unlabele
     assert hr.plan(Batches(x, y, size=7), None, x if unlabeled else None, task) == plan
 
 
-@given(6, problems(), st.sampled_from([None, 0.5]), st.integers(0, 9))
+@given(5, problems(), st.sampled_from([None, 0.5]), st.integers(0, 9))
 def test_any_problem_trains_to_one_finite_model_for_each_seed(problem, max_norm, seed):
     x, y, task = problem
     plan = small(

@@ -13,7 +13,7 @@ import hinton_recipes as hr
 
 def trained_accuracy(model, x, y):
     model.compile(keras.optimizers.Adam(0.003), "sparse_categorical_crossentropy")
-    model.fit(x, y, epochs=8, verbose=0)
+    model.fit(x, y, batch_size=8, epochs=2, verbose=0)
     return accuracy(model, x, y)
 
 

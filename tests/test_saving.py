@@ -9,7 +9,6 @@ import keras
 import numpy as np
 import pytest
 from cases import IS_OLD_KERAS, KINDS, every_kind_of_column, predict, run_python, small
-from conftest import JAX_FLAG
 from own_networks import mlp
 from sklearn.base import clone
 
@@ -77,8 +76,7 @@ def test_every_kind_of_model_reloads_on_the_other_backend_and_trains_on(models):
     backend = "jax" if keras.backend.backend() == "tensorflow" else "tensorflow"
     pytest.importorskip(backend)
 
-    variables = {"KERAS_BACKEND": backend, "XLA_FLAGS": JAX_FLAG * (backend == "jax")}
-    printed = run_python("-c", RELOAD, cwd=models[0], **variables)
+    printed = run_python("-c", RELOAD, cwd=models[0], KERAS_BACKEND=backend)
 
     assert set(printed.split()) == set(KINDS)
 

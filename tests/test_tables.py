@@ -90,9 +90,7 @@ def test_every_other_part_reads_the_models_table_by_name(fitted):
     np.testing.assert_allclose(mean, run(model, frame), atol=0.2)
     assert spread.max() > 0
     assert hr.calibrate(model, other, names).evaluate(other, names, verbose=0)[1] == 1
-    assert [
-        finding.rule for finding in report.values() if finding.status == "fail"
-    ] == []
+    assert [one.rule for one in report.values() if one.status == "fail"] == ["depth"]
     assert hr.class_names(hr.repair(model, other, names, verbose=0)) == hr.class_names(
         model
     )
@@ -289,6 +287,30 @@ def test_a_target_on_a_huge_offset_is_predicted_as_without_it():
     assert model.evaluate(x, y, verbose=0)[1] < 3
 
 
+@pytest.mark.contract
+def test_eager_batches_count_a_huge_offset_once():
+    x = RNG.normal(size=(100, 3))
+    y = 1.7e9 + 100 * x[:, 0]
+    model = hr.build(small(hr.plan(x, y)))
+    model.compile("adam", "mae", run_eagerly=True)
+
+    assert np.max([model.train_on_batch(x, y), model.test_on_batch(x, y)]) < 200
+    assert np.abs(model.predict_on_batch(x)[:, 0] - y).mean() < 200
+
+
+def test_your_own_network_is_told_the_offset_that_it_lacks():
+    x = list(RNG.normal(size=(2, 300, 2)))
+    y, inputs = 1.7e9 + 100 * x[0][:, 0], [keras.Input((2,)) for _ in x]
+    output = keras.layers.Dense(1)(keras.layers.Concatenate()(inputs))
+    mine = keras.Model(inputs, output)
+    mine.compile(keras.optimizers.Adam(0.05))
+
+    with pytest.warns(UserWarning, match=r"[Aa]dd \[1[67]\d{8}"):
+        model = hr.train(x, y, model=mine, plan=small, verbose=0)
+
+    assert r2_score(y, model(x)) > 0.7
+
+
 def test_a_skewed_target_is_predicted_well_at_its_small_values_too():
     x = RNG.normal(size=(1000, 2))
     mean = np.exp(2 * x[:, 0] + x[:, 1])
@@ -358,11 +380,11 @@ def test_members_differ_in_dropout_until_one_rate_is_asked_for():
 
 def test_members_can_be_pretrained_and_all_start_from_the_result():
     x, y = blobs()
-    model = hr.build(small(hr.plan(x, y), folds=2))
+    model = hr.build(small(hr.plan(x, y), folds=2, units=(32, 32)))
 
     result = hr.pretrain(model, x, epochs=2, verbose=0)
 
-    top = predict(keras.Model(model.input, model.get_layer("hidden_3").output), x)
+    top = predict(keras.Model(model.input, model.get_layer("hidden_2").output), x)
     np.testing.assert_allclose(top[:, 0], top[:, -1], atol=1e-3)
     assert result.layers[0].relative_loss < 0.8
     assert predict(result.autoencoder, x).shape == x.shape

@@ -55,7 +55,7 @@ def test_a_further_fit_learns_after_reloading_and_with_a_rate_callback(
     before = model.evaluate(X, swapped, verbose=0, return_dict=True)
 
     plateau = keras.callbacks.ReduceLROnPlateau("loss")
-    model.fit(X, swapped, epochs=40, callbacks=[plateau], verbose=0)
+    model.fit(X, swapped, batch_size=4, epochs=5, callbacks=[plateau], verbose=0)
 
     assert before["accuracy"] < 0.4
     assert accuracy(model, X, swapped) > 0.9
@@ -267,7 +267,7 @@ def test_a_callback_sees_the_layers_and_weights_of_the_model_that_is_returned():
 def test_the_planned_schedule_itself_learns_and_spends_what_it_says(kind):
     x, y, planned = KINDS[kind]()
     plan = hr.plan(x, y, effort="fast", seed=0, **planned)
-    plan = plan.replace(filters=(8,) * len(plan.filters), symmetries=())
+    plan = plan.replace(filters=(8,) * bool(plan.filters), symmetries=())
 
     model = hr.train(x, y, plan=plan, verbose=0)
 

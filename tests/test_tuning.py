@@ -160,15 +160,15 @@ def test_our_parts_work_in_a_users_own_search_space(tmp_path, mirrored, tf):
         hidden = keras.layers.Dense(16, "relu", name="first")(joined)
         positive = hr.initializers.HePositive()
         hidden = keras.layers.Dense(16, "relu", kernel_initializer=positive)(hidden)
-        units = [hp.Choice("width", [16, 32])] * 3
-        head = hr.models.dropout_mlp((16,), 2, units=units, output_activation="softmax")
-        model = keras.Model({"numbers": numbers, "code": code}, head(hidden))
+        hidden = hr.layers.Dropout(hp.Choice("dropout", [0.1, 0.2]))(hidden)
+        outputs = keras.layers.Dense(2, "softmax")(hidden)
+        model = keras.Model({"numbers": numbers, "code": code}, outputs)
         model.compile(keras.optimizers.Adam(0.02), "sparse_categorical_crossentropy")
         return model
 
     dataset = tf.data.Dataset.from_tensor_slices((x, Y)).batch(20)
     callbacks = [
-        hr.callbacks.GreedyPretraining(dataset, layers=["first"], epochs=1, verbose=0),
+        hr.callbacks.GreedyPretraining(dataset, ["first"], 1, 0, steps_per_epoch=4),
         hr.callbacks.NetworkMonitor(dataset, log_dir=tmp_path / "logs"),
         keras.callbacks.TensorBoard(tmp_path / "logs"),
     ]
@@ -176,7 +176,7 @@ def test_our_parts_work_in_a_users_own_search_space(tmp_path, mirrored, tf):
         build_model, "loss", directory=tmp_path, distribution_strategy=mirrored
     )
 
-    search.search(dataset, epochs=3, callbacks=callbacks, verbose=0)
+    search.search(dataset, epochs=2, callbacks=callbacks, verbose=0)
 
     assert search.oracle.get_best_trials()[0].score < 0.1
     assert len(list(tmp_path.glob("logs/*/execution0/recipes"))) == 2

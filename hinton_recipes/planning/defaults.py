@@ -95,9 +95,10 @@ MOST_PLANS = 3
 # The run's length then fills this share of the rest, and grows by at most this factor.
 TIME_SHARE = 0.92
 MOST_STRETCH = 3.0
-# Of what is left, the most for a short run, for finding a rate and for the read-outs.
+# Of what is left, the most for a short run, for finding a rate or pretraining, and for
+# the read-outs.
 SHORT_RUN_TIME_SHARE = 0.125
-RATE_TIME_SHARE = 0.25
+PREPARING_TIME_SHARE = 0.25
 READOUT_TIME_SHARE = 0.6
 # For calibration and the report: seconds, and a share of the limit.
 SPARE_TIME = (0.5, 0.01)

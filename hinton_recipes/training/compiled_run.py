@@ -128,7 +128,7 @@ class CompiledRun:
                 score,
                 run_steps=self.steps_per_epoch * plan.epochs,
                 is_trained=is_trained(self.parts.model),
-                deadline=self._part_of_time(defaults.RATE_TIME_SHARE),
+                deadline=self._part_of_time(defaults.PREPARING_TIME_SHARE),
             )
         reasons = {**plan.reasons, "learning_rate": reason}
         self.plan = dataclasses.replace(plan, learning_rate=rate, reasons=reasons)
@@ -180,6 +180,11 @@ class CompiledRun:
         self.plan = dataclasses.replace(plan, **length, reasons=reasons)  # type: ignore[arg-type]
 
     def _pretraining(self) -> keras.callbacks.Callback:
+        if deadline := self._part_of_time(defaults.PREPARING_TIME_SHARE):
+            # A step for each layer costs about two such steps of the network.
+            steps = max(int(deadline.left() / 2 / self.step_seconds), 1)
+            if steps < self.plan.pretrain_steps:
+                self.plan = dataclasses.replace(self.plan, pretrain_steps=steps)
         options = self.display.fit_verbose, self.log_dir, self._pretraining_seed
         return run_callbacks.pretraining(self.parts, self.plan, self.data, *options)
 
