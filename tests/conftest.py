@@ -1,4 +1,3 @@
-# ruff: noqa: E402
 import gc
 import os
 import sys
