@@ -13,6 +13,7 @@ if os.environ.get("KERAS_BACKEND") in ("jax", "torch"):
     sys.modules["tensorflow"] = None  # As if it were not installed.
 
 import keras
+import numpy as np
 import pytest
 
 import hinton_recipes as hr
@@ -30,8 +31,11 @@ collect_ignore_glob = ["child_*.py"]
 
 
 @pytest.fixture(autouse=True)
-def seeded():
+def seeded(request, monkeypatch):
     keras.utils.set_random_seed(0)
+    # Or a test's data would depend on which others its worker ran before.
+    if hasattr(request.module, "RNG"):
+        monkeypatch.setattr(request.module, "RNG", np.random.default_rng(1))
 
 
 @pytest.fixture(autouse=True)

@@ -9,15 +9,16 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from cases import fruit
+from scipy import special
 
 import hinton_recipes as hr
-from hinton_recipes.data.encoding import Encoding
+from hinton_recipes.data.encoding import Encoding, by_labels
 from hinton_recipes.tables.column_types import reading_of
 
 RNG = np.random.default_rng(0)
 
 
-def fitted(frame, y=None, folds="auto"):
+def fitted(frame, y=None, folds=by_labels):
     y = np.arange(len(frame)) % 7 / 3 if y is None else y
     return Encoding.fit(frame, y, [], None, folds, None, only_names=False)
 
@@ -250,15 +251,30 @@ def test_a_rows_own_label_does_not_reach_its_inputs(text):
     )
     row = np.abs(y).argsort()[-20]
 
-    changes = [
-        np.abs(
-            fitted(frame, y).inputs(frame, folds)
-            - fitted(frame, flipped(y, row)).inputs(frame, folds)
-        )[row].max()
-        for folds in ("auto", None)
-    ]
+    folds = RNG.integers(0, 5, len(y))
+    one, other = (fitted(frame, labels, folds) for labels in (y, flipped(y, row)))
 
-    assert changes[0] < changes[1] / 5
+    trained, predicted = (
+        np.abs(one.inputs(frame, how) - other.inputs(frame, how))[row].max()
+        for how in (folds, None)
+    )
+
+    assert trained < predicted / 5
+
+
+@pytest.mark.parametrize("text", ["S{}", "the shop with number {} was open"])
+@pytest.mark.parametrize("kind", ["classes", "quantities"])
+def test_a_later_fit_on_some_rows_in_another_order_sees_no_own_label(text, kind):
+    shops, noise = RNG.integers(0, 600, 3000), RNG.normal(size=3000)
+    frame = pd.DataFrame({"it": list(map(text.format, shops))})
+    truth = RNG.normal(size=600)[shops]
+    y = truth + noise if kind == "quantities" else 1 * (truth + noise > 0)
+    encoding, some = fitted(frame, y), RNG.permutation(3000)[:2000]
+    luck = y - (truth if kind == "quantities" else special.ndtr(truth))
+
+    x = encoding.rows((frame.iloc[some], y[some]), by_labels)[0]
+
+    assert abs(np.corrcoef(x[:, 0], luck[some])[0, 1]) < 0.07
 
 
 def test_a_category_that_only_names_the_groups_is_not_target_encoded():

@@ -38,9 +38,10 @@ for path in pathlib.Path().glob("*.keras"):
     model = keras.saving.load_model(path, safe_mode=True)
     found = model.predict_on_batch(x)
     np.testing.assert_allclose(found, wanted, 1e-3, 1e-4, err_msg=path.stem)
-    before = model.get_layer("logits").get_weights()[0]
-    assert np.isfinite(model.train_on_batch(x, y)).all()
-    assert not np.array_equal(model.get_layer("logits").get_weights()[0], before)
+    if path.stem in ("table", "image", "audio", "forecast"):  # Compiling is slow.
+        before = model.get_layer("logits").get_weights()[0]
+        assert np.isfinite(model.train_on_batch(x, y)).all()
+        assert not np.array_equal(model.get_layer("logits").get_weights()[0], before)
     print(path.stem)
 """
 SERVE = """

@@ -225,6 +225,21 @@ def test_a_search_fits_the_plans_encoding_to_its_own_rows():
         assert np.corrcoef(one.encode(frame)[:, mean], y)[0, 1] < -0.99
 
 
+def test_a_model_with_target_means_trains_on_as_your_own_network():
+    stores = np.arange(600) % 60
+    frame, names = (
+        pd.DataFrame({"store": [f"S{n}" for n in stores]}),
+        ["a", "b", "b"] * 200,
+    )
+    first = hr.build(small(hr.plan(frame, names), members=()))
+    first.compile(keras.optimizers.Adam(0.01))
+
+    model = hr.train(frame, names, model=first, plan=small, verbose=0)
+
+    assert any("mean" in line for line in model.encoded_inputs)
+    assert model.evaluate(frame, names, verbose=0)[1] > 0.95
+
+
 def test_a_thousand_stores_in_whole_numbers_each_keep_their_effect():
     stores, effects = RNG.integers(0, 1000, 10_000), RNG.normal(size=1000)
     frame = pd.DataFrame({"n": stores})

@@ -1,6 +1,7 @@
 """`Encoding`: what stands between a user's table and labels and a model's numbers."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Sequence
 from typing import Any, Self
@@ -10,6 +11,7 @@ import pandas as pd
 from pandas.api import types
 
 from hinton_recipes.data import reading, sources, targets
+from hinton_recipes.data.fingerprints import fingerprints
 from hinton_recipes.data.padding import Padding
 from hinton_recipes.data.streaming.datasets import is_dataset
 from hinton_recipes.tables import (
@@ -21,7 +23,7 @@ from hinton_recipes.tables import (
 from hinton_recipes.tables.encoder import TableEncoder
 from hinton_recipes.tables.features import Folds
 from hinton_recipes.tables.labels import LabelEncoder
-from hinton_recipes.tables.target_encoding import Target
+from hinton_recipes.tables.target_encoding import Target, folds_of
 
 FORMAT_VERSION = 1
 _OFFSET_TEST_ROWS = 200
@@ -84,6 +86,17 @@ def _label_encoder(y: Any, task: str | None) -> LabelEncoder:
     if any(offset) and (task or targets.infer_task(y)[0]) == "regression":
         return dataclasses.replace(encoder, offset=offset)
     return encoder
+
+
+def _hashed(y: np.ndarray) -> np.ndarray:
+    y = targets.as_columns(y)
+    y = y.argmax(axis=1) if targets.is_one_hot(y) else y
+    return fingerprints(y.astype("float32") + 0)  # So that -0 is 0.
+
+
+def by_labels(cells: pd.Categorical, y: Any) -> np.ndarray:
+    """The usual `Folds`. `Encoding.rows` gives it the labels."""
+    return folds_of(cells, _hashed(reading.read(np.zeros((len(cells), 1)), y).labels))
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -190,10 +203,9 @@ class Encoding:
             if task == "classification"
             else targets.as_columns(y)
         )
-        folds = None if isinstance(folds, str) else folds
-        return Target.of(
-            y, task, None if weights is None else np.asarray(weights, float), folds
-        )
+        weights = None if weights is None else np.asarray(weights, float)
+        found = Target.of(y, task, weights, None if callable(folds) else folds)
+        return found._replace(labels=_hashed(rows.labels))
 
     def _is_raw(self, x: Any) -> bool:
         if (
@@ -230,7 +242,9 @@ class Encoding:
         """Returns `(x, y)` or `(x, y, sample_weight)` encoded, or else `rows`."""
         if not isinstance(rows, tuple | list) or len(rows) < 2:
             return rows
-        return (self.inputs(rows[0], folds), self.labels.transform(rows[1]), *rows[2:])
+        y = self.labels.transform(rows[1])
+        folds = functools.partial(folds, y=y) if callable(folds) else folds
+        return (self.inputs(rows[0], folds), y, *rows[2:])
 
     def to_json(self) -> str:
         """Returns all of it as text. Keras would walk a nested config cell by cell."""

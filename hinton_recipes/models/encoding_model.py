@@ -12,7 +12,7 @@ from keras import ops, tree
 from hinton_recipes import _checks, backend
 from hinton_recipes._saving import register
 from hinton_recipes.data import encoding as encodings
-from hinton_recipes.data.encoding import Encoding
+from hinton_recipes.data.encoding import Encoding, by_labels
 from hinton_recipes.inspection.graph import activation_name
 from hinton_recipes.inspection.output_layer import PROBABILITIES
 from hinton_recipes.tables import frames
@@ -55,11 +55,11 @@ class Encodes:
             kwargs["class_weight"] = self.encoding.labels.class_weight(
                 kwargs["class_weight"]
             )
-        return self._stock.fit(*self.encoding.rows((x, y), "auto"), *args, **kwargs)
+        return self._stock.fit(*self.encoding.rows((x, y), by_labels), *args, **kwargs)
 
     def train_on_batch(self, x: Any, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         return self._stock.train_on_batch(
-            *self.encoding.rows((x, y), "auto"), *args, **kwargs
+            *self.encoding.rows((x, y), by_labels), *args, **kwargs
         )
 
     def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:

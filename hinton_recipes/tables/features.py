@@ -12,7 +12,7 @@ from hinton_recipes.tables import target_encoding
 from hinton_recipes.tables.column_types import ANSWERS
 from hinton_recipes.tables.target_encoding import Target
 
-# Each row's fold, `"auto"` to find it from the cells, or `None` for rows to predict.
+# Each row's fold, what finds it from a column's cells, or `None` for rows to predict.
 Folds = Any
 
 
@@ -38,7 +38,7 @@ def _places(cells: pd.Categorical, levels: list[Any]) -> np.ndarray:
 
 def _folds(cells: pd.Categorical, folds: Folds) -> np.ndarray:
     """Returns the folds of rows that are trained on."""
-    return folds if isinstance(folds, np.ndarray) else target_encoding.folds_of(cells)
+    return folds(cells) if callable(folds) else folds
 
 
 @dataclasses.dataclass(eq=False)
@@ -149,7 +149,7 @@ class LevelMeans(Feature):
     @classmethod
     def fit(cls, column: int, part: str, cells: Any, target: Target) -> Self:
         cells = as_levels(cells)
-        table = target_encoding.level_means(cells, target, _folds(cells, target.folds))
+        table = target_encoding.level_means(cells, target, target.folds_for(cells))
         return cls(column, part, cells.categories.tolist(), table)
 
     def refitted(self, cells: Any, target: Target) -> Self:
@@ -180,7 +180,7 @@ class TextScores(Feature):
     @classmethod
     def fit(cls, column: int, cells: Any, target: Target) -> tuple[Self, np.ndarray]:
         """Returns the feature, and its values out of fold."""
-        folds = _folds(cells, target.folds)
+        folds = target.folds_for(cells)
         tfidf, weights, scores = target_encoding.term_weights(cells, target, folds)
         terms = tfidf.get_feature_names_out().tolist()
         return cls(

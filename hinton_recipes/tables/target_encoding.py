@@ -32,12 +32,18 @@ class Target(NamedTuple):
         weights: One for each row, with a mean of 1.
         is_continuous: Whether they are quantities, and not classes.
         folds: Each row's fold, if groups or the rows' order decide it.
+        labels: As in `folds_of`.
     """
 
     values: np.ndarray
     weights: np.ndarray
     is_continuous: bool
     folds: np.ndarray | None = None
+    labels: Any = 0
+
+    def folds_for(self, cells: pd.Categorical) -> np.ndarray:
+        """Returns the folds of the fits that a model keeps."""
+        return folds_of(cells, self.labels) if self.folds is None else self.folds
 
     @classmethod
     def of(cls, y: np.ndarray, task: str, weights: Any, folds: Any) -> Target:
@@ -57,15 +63,16 @@ class Target(NamedTuple):
         return cls(y, weights, task == "regression", folds)
 
 
-def folds_of(cells: pd.Categorical) -> np.ndarray:
+def folds_of(cells: pd.Categorical, labels: Any = 0) -> np.ndarray:
     """Returns a fold for each cell, from its value and from how often it came before.
 
-    A later `fit` on the same rows then finds the same folds, though none is stored.
+    With a hash of the rows' `labels`, only those of the same label count. Such rows can
+    swap places, so a later `fit` finds folds that hold for them in any order, though
+    none is stored.
     """
-    keys = pd.util.hash_array(cells.categories.to_numpy(), categorize=False)[
-        cells.codes
-    ]
-    before = pd.Series(cells.codes).groupby(cells.codes).cumcount().to_numpy("uint64")
+    keys = pd.util.hash_array(cells.categories.to_numpy(), categorize=False)
+    keys = keys[cells.codes] + labels
+    before = pd.Series(keys).groupby(keys).cumcount().to_numpy("uint64")
     return (pd.util.hash_array(keys + before) % FOLDS).astype("int64")
 
 

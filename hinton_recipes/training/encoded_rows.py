@@ -44,7 +44,7 @@ def _folds(y: Any, groups: Any, split: str | None, repeated: Any) -> Folds:
     # A later `fit` finds only the automatic folds again, so a few copies do not count.
     if repeated is not None and repeated.max() < (1 - _FEW_COPIES) * rows:
         return np.random.default_rng(0).permutation(rows)[repeated] % FOLDS
-    return "auto"
+    return encodings.by_labels
 
 
 def _with_names(names: list[str]) -> Encoding:
@@ -78,11 +78,8 @@ def before_planning(
         steps: Its `steps_per_epoch`.
     """
     x, y, unlabeled, validation = given
-    model, task, audio = (
-        asked.get("model"),
-        asked.get("task"),
-        bool(asked.get("sample_rate")),
-    )
+    model, task = asked.get("model"), asked.get("task")
+    audio = bool(asked.get("sample_rate"))
     _checks.one_of("task", task, (None, *_checks.TASKS))
     refuse_panel(x, y)
     repeated = _copies(x, y)

@@ -90,7 +90,7 @@ def read(
     validation_data: Any = None,
     *,
     encoding: Encoding | None = None,
-    folds: Any = "auto",
+    folds: Any = encodings.by_labels,
     sample_weight: Any = None,
     model: keras.Model | None = None,
     backbone: keras.Model | None = None,
@@ -108,7 +108,7 @@ def read(
         folds = None  # Any target encodings are of the backbone's own labels.
     encoding = encoding or Encoding()
     if encodings.of(model):  # Its reader encodes the labels.
-        encoding = Encoding(encoding.table)
+        x, encoding = encoding.rows((x, y), folds)[0], Encoding(encoding.table)
 
     def further(name: str, other: Any, *args: Any, **kwargs: Any) -> Source:
         other = other if encoding.table else reading.in_order_of(x, other, name)
