@@ -52,13 +52,11 @@ def few_labels(folder, name):
     return {"Labels alone": lambda: way(False), "Unlabelled too": lambda: way(True)}
 
 
-@suite("MNIST, 100 labels", ("As a table", "As images"), is_timed=False)
+@suite("MNIST, 100 labels", ["As a table"], is_timed=False)
 def hundred_labels(folder, name):
-    modality, draws = ("table", 5) if name == "As a table" else ("image", 1)
-
     def way():
-        errors, _ = _draws(folder, "mnist", 100, draws, True, modality=modality)
-        note = f"at most {max(errors):.2f} in {draws} draws" * (draws > 1)
+        errors, _ = _draws(folder, "mnist", 100, 5, True, modality="table")
+        note = f"at most {max(errors):.2f} in {len(errors)} draws"
         return {"value": np.mean(errors), "note": note}
 
     return {"Standard": way}
